@@ -1,0 +1,47 @@
+"""What an ELF file asks of the loader."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+_BASE_SYSTEM = re.compile(
+    r"(ld-linux.*|ld64|linux-vdso|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|nss_\w+|cuda|nvidia-.*))\.so(\.\d+)*"
+)
+
+
+class Dynamic(NamedTuple):
+    needed: list[str]
+    run_path: list[str]
+    soname: str | None
+
+
+def is_base_system(library: str) -> bool:
+    """Whether a library is glibc's or the NVIDIA driver's, and so must come from the machine."""
+    return _BASE_SYSTEM.fullmatch(library) is not None
+
+
+def read_dynamic(path: Path) -> Dynamic | None:
+    """None for a link, or for a file that is not a dynamically linked ELF file."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.dynamic import DynamicSection
+    from elftools.elf.elffile import ELFFile
+
+    if path.is_symlink():
+        return None
+    with path.open("rb") as stream:
+        if stream.read(4) != b"\x7fELF":
+            return None
+        try:
+            section = ELFFile(stream).get_section_by_name(".dynamic")
+            tags = list(section.iter_tags()) if isinstance(section, DynamicSection) else []
+        except ELFError:  # test data that only looks like ELF
+            return None
+
+    def values(attribute: str) -> list[str]:
+        return [getattr(tag, attribute) for tag in tags if hasattr(tag, attribute)]
+
+    needed, soname = values("needed"), values("soname")
+    if not needed and not soname:
+        return None
+    run_path = ":".join(values("runpath") or values("rpath"))
+    return Dynamic(needed, [entry for entry in run_path.split(":") if entry], soname[0] if soname else None)

@@ -1,0 +1,122 @@
+"""Hashing, locking and careful writing of files."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sourcekiln import report
+from sourcekiln.errors import UsageError
+
+EPOCH = 315532800
+"""1980-01-01, the earliest time that a zip file can hold. Every build believes that it is this day."""
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest(value: object) -> str:
+    """The hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def read_toml(path: Path) -> dict[str, object]:
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text ({error.reason})", "save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch name that takes the place of `path` once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def link_or_copy(source: Path | str, destination: Path | str) -> None:
+    """For files that nobody writes to in place: a hard link where the file system allows one."""
+    try:
+        os.link(source, destination, follow_symlinks=False)
+    except OSError:
+        shutil.copy2(source, destination, follow_symlinks=False)
+
+
+def link_tree(source: Path | str, destination: Path | str) -> None:
+    """Lay one tree over another, with `link_or_copy`. Where both have a file, the new one wins."""
+    os.makedirs(destination, exist_ok=True)  # noqa: PTH103  (pathlib would triple the time for a large tree)
+    with os.scandir(source) as entries:
+        for entry in entries:
+            link = f"{destination}/{entry.name}"
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if os.path.islink(link) or (not is_folder and os.path.lexists(link)):  # noqa: PTH114
+                Path(link).unlink()
+            (link_tree if is_folder else link_or_copy)(entry.path, link)
+
+
+def walk_files(root: Path) -> Iterator[Path]:
+    """Every file and link under a folder, in a fixed order. Links are not followed."""
+    with os.scandir(root) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk_files(Path(entry.path))
+        else:
+            yield Path(entry.path)
+
+
+def remove_tree(folder: Path) -> None:
+    if not folder.is_dir():
+        return
+    try:
+        shutil.rmtree(folder)
+    except PermissionError:  # builds and git leave read-only files and folders
+        for parent, folders, names in os.walk(folder):
+            for name in folders + (names if os.name == "nt" else []):
+                if not Path(parent, name).is_symlink():
+                    Path(parent, name).chmod(stat.S_IRWXU)
+        shutil.rmtree(folder)
+
+
+def fresh_folder(folder: Path) -> Path:
+    remove_tree(folder)
+    folder.mkdir(parents=True)
+    return folder
+
+
+@contextmanager
+def locked(home: Path, subject: Path) -> Iterator[None]:
+    """Hold `subject` against other runs. The lock lives apart, so that the subject can be deleted."""
+    from filelock import FileLock, Timeout
+
+    (home / "locks").mkdir(parents=True, exist_ok=True)
+    lock = FileLock(home / "locks" / digest(str(subject))[:32])
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        report.note(f"waiting for another run that uses {subject}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,29 @@
+"""A resolved choice of CUDA toolkit and architectures."""
+
+from msgspec import Struct
+
+
+def dotted(capability: int) -> str:
+    """86 as 8.6."""
+    return f"{capability // 10}.{capability % 10}"
+
+
+class Architectures(Struct, frozen=True):
+    """Compute capabilities, written like 86."""
+
+    native: tuple[int, ...] = ()
+    ptx: tuple[int, ...] = ()
+
+    def spelled(self) -> list[str]:
+        """As `cuda-arch` takes them."""
+        with_code = [dotted(arch) + ("+PTX" if arch in self.ptx else "") for arch in self.native]
+        return with_code + [f"{arch}-virtual" for arch in self.ptx if arch not in self.native]
+
+    def for_cmake(self) -> str:
+        return ";".join([f"{arch}-real" for arch in self.native] + [f"{arch}-virtual" for arch in self.ptx])
+
+
+class Cuda(Struct, frozen=True):
+    toolkit: str
+    """Such as `12.9`."""
+    architectures: Architectures

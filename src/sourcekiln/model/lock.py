@@ -1,0 +1,109 @@
+"""kiln.lock: what each moving name stood for when it was first used."""
+
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+
+from sourcekiln import files
+from sourcekiln.model.validation import convert, require_format
+
+FORMAT = 1
+Hash = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+Commit = Annotated[str, Meta(pattern="^([0-9a-f]{40}|[0-9a-f]{64})$")]
+PackageLine = Annotated[str, Meta(pattern=r"^\w[\w-]*/\w[\w-]*/\w[^/\\ ]* [0-9a-f]{64}( \S+)*$")]
+
+
+class Package(NamedTuple):
+    path: str
+    """Channel, subfolder and file name. Never a host."""
+    sha256: str
+    needs: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, line: str) -> "Package":
+        path, sha256, *needs = line.split()
+        return cls(path, sha256, tuple(needs))
+
+    @property
+    def file_name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def name(self) -> str:
+        return self.file_name.rsplit("-", 2)[0]
+
+    @property
+    def version(self) -> str:
+        return self.file_name.rsplit("-", 2)[1]
+
+
+class _Entry(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    name: str
+    """What was asked for. It is the entry's identity in its table."""
+
+
+class ArchivePin(_Entry, frozen=True):
+    sha256: Hash
+    tree: Hash
+
+
+class GitPin(_Entry, frozen=True):
+    commit: Commit
+    tree: Hash
+
+
+class PullPin(_Entry, frozen=True):
+    head: Commit
+    base: Commit
+    tree: Hash
+    """Of the stored changes; for a checkout of the merge commit, of that commit."""
+    merge: Commit | None = None
+
+
+class MergePin(_Entry, frozen=True):
+    inputs: Hash
+    """Of the part's pin and the requests' changes, in order."""
+    tree: Hash
+    """Of a part once its pull requests are in."""
+
+
+class Pool(_Entry, frozen=True):
+    """Packages that were solved together. Any subset of the specs can be served from it."""
+
+    platform: str
+    specs: tuple[str, ...]
+    packages: tuple[PackageLine, ...]
+
+
+class Lock(Struct, forbid_unknown_fields=True):
+    format: int = FORMAT
+    archive: list[ArchivePin] = []
+    git: list[GitPin] = []
+    pull: list[PullPin] = []
+    merge: list[MergePin] = []
+    toolchain: list[Pool] = []
+
+
+Entry = ArchivePin | GitPin | PullPin | MergePin | Pool
+TABLES: dict[type, str] = {ArchivePin: "archive", GitPin: "git", PullPin: "pull", MergePin: "merge", Pool: "toolchain"}
+
+
+def read_lock(path: Path) -> list[Entry]:
+    if not path.exists():
+        return []
+    table = files.read_toml(path)
+    require_format(table.get("format"), FORMAT, path)
+    lock = convert(table, Lock, str(path))
+    return [entry for name in TABLES.values() for entry in getattr(lock, name)]
+
+
+def write_lock(path: Path, entries: list[Entry]) -> None:
+    """Sorted, with one value a line, so that a diff shows only what moved."""
+    import tomli_w
+
+    sections = [f"# Written by sourcekiln. `kiln lock --update` moves these pins.\nformat = {FORMAT}\n"]
+    for entry in sorted(entries, key=lambda entry: (TABLES[type(entry)], entry.name)):
+        sections.append(f"[[{TABLES[type(entry)]}]]\n" + tomli_w.dumps(msgspec.to_builtins(entry)))
+    files.write_atomically(path, "\n".join(sections).encode())

@@ -1,0 +1,108 @@
+"""The record of an install: every input, and the hash of every file."""
+
+import os
+from pathlib import Path, PurePosixPath
+
+import msgspec
+from msgspec import Struct
+
+from sourcekiln import files
+from sourcekiln.errors import KilnError
+from sourcekiln.model.cuda import Cuda
+from sourcekiln.model.options import BuildOptions, ToolchainKind
+from sourcekiln.model.recipe import Backend, Smoke, Wheel
+from sourcekiln.model.validation import require_format
+
+FORMAT = 1
+FOLDER = "share/kiln"
+
+
+class FileRecord(Struct, frozen=True, omit_defaults=True):
+    sha256: str = ""
+    size: int = 0
+    executable: bool = False
+    link: str | None = None
+    bundled: bool = False
+    """It came from the toolchain, not from the build."""
+
+    @classmethod
+    def of(cls, path: Path, *, bundled: bool = False) -> "FileRecord":
+        if path.is_symlink():
+            return cls(link=path.readlink().as_posix(), bundled=bundled)
+        status = path.stat()
+        return cls(files.sha256_of(path), status.st_size, bool(status.st_mode & 0o100), bundled=bundled)
+
+    def same_content(self, other: "FileRecord") -> bool:
+        return (self.sha256, self.link) == (other.sha256, other.link)
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    recipe: str
+    backend: Backend
+    version: str
+    key: str
+    request: BuildOptions
+    inputs: dict[str, str]
+    toolchain: ToolchainKind
+    packages: dict[str, str]
+    cuda: Cuda | None
+    device_code: bool
+    opened_libraries: tuple[str, ...]
+    depends: tuple[str, ...]
+    smoke: tuple[Smoke, ...]
+    wheel: Wheel | None
+    files: dict[str, FileRecord]
+
+    @property
+    def target(self) -> str:
+        return f"{self.recipe}-{self.backend}"
+
+    def encode(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+
+class _Header(Struct):
+    format: int
+
+
+def manifest_path(prefix: Path, recipe: str) -> Path:
+    return prefix / FOLDER / f"{recipe}.json"
+
+
+def read_manifest_file(path: Path) -> Manifest:
+    content = path.read_bytes()
+    try:
+        require_format(msgspec.json.decode(content, type=_Header).format, FORMAT, path)
+        manifest = msgspec.json.decode(content, type=Manifest)
+    except msgspec.DecodeError as error:
+        raise KilnError(f"{path} is damaged: {error}", "remove that install and install again") from None
+    for name in manifest.files:
+        if name.startswith("/") or (".." in name and ".." in PurePosixPath(name).parts):
+            raise KilnError(f"{path} lists {name!r}, which is outside its prefix")
+    return manifest
+
+
+def read_manifest(prefix: Path, recipe: str) -> Manifest | None:
+    path = manifest_path(prefix, recipe)
+    return read_manifest_file(path) if path.is_file() else None
+
+
+def read_manifests(prefix: Path) -> list[Manifest]:
+    return [read_manifest_file(path) for path in sorted((prefix / FOLDER).glob("*.json"))]
+
+
+def damaged_files(prefix: Path, manifest: Manifest, *, trust_times: bool = False) -> list[str]:
+    """Files that are missing or changed. With `trust_times`, only those newer than the manifest are read."""
+    written = manifest_path(prefix, manifest.recipe).stat().st_mtime_ns if trust_times else -1
+
+    def intact(name: str, record: FileRecord) -> bool:
+        try:
+            status = os.lstat(f"{prefix}/{name}")  # pathlib would double the time of an idle install
+            if status.st_mtime_ns <= written and (record.link or status.st_size == record.size):
+                return True
+            return record.same_content(FileRecord.of(prefix / name))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return False
+
+    return [name for name, record in manifest.files.items() if not intact(name, record)]

@@ -1,0 +1,93 @@
+"""One immutable answer to "what would this target use?". Every stage reads it; none changes it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from sourcekiln import files
+from sourcekiln.model.lock import Package, PullPin
+from sourcekiln.model.options import BuildOptions
+from sourcekiln.model.recipe import Build, Recipe, Value, Variant
+from sourcekiln.model.source import Part
+
+Stage = Literal["patch", "configure", "build", "install"]
+Inputs = dict[str, str]
+CONTENTS = "contents of"
+"""Begins the names of the inputs that can change without a new configure."""
+
+
+class PinnedPull(Struct, frozen=True):
+    number: int
+    repository: str
+    pin: PullPin
+
+
+class PinnedPart(Struct, frozen=True):
+    """A part whose contents are known by hash. A folder has a tree hash and no archive."""
+
+    part: Part
+    sha256: str | None = None
+    tree: str | None = None
+    commit: str | None = None
+    folder: Path | None = None
+    pulls: tuple[PinnedPull, ...] = ()
+    merged_tree: str | None = None
+
+
+class Toolchain(Struct, frozen=True):
+    packages: tuple[Package, ...] = ()
+    """Empty for the machine's own toolchain."""
+    programs: Mapping[str, Path] = {}
+    """The machine's own programs, by role."""
+    helpers: tuple[Package, ...] = ()
+    """bubblewrap and patchelf, which run outside the sandbox."""
+    sandboxed: bool = False
+
+    @property
+    def locked(self) -> bool:
+        return bool(self.packages)
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    recipe: Recipe
+    variant: Variant
+    build: Build
+    request: BuildOptions
+    parts: tuple[PinnedPart, ...]
+    patches: tuple[Path, ...]
+    edited: Path | None
+    """The user's editable copy of the patched source, which is built in its place."""
+    unhashed: frozenset[Path]
+    """What is never source, when it lies inside a source folder."""
+    toolchain: Toolchain
+    defines: Mapping[str, Value]
+    user_defines: frozenset[str]
+    dependencies: tuple["Plan", ...]
+    python: Path | None
+    prefix: Path
+    work: Path
+    inputs: Mapping[Stage, Inputs]
+    """All that each stage's result depends on, in words that a person can compare."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def target(self) -> str:
+        return f"{self.recipe.name}-{self.variant.backend}"
+
+    def key(self, stage: Stage) -> str:
+        return files.digest(self.inputs[stage])
+
+    def stack(self) -> list["Plan"]:
+        """This plan and all that it depends on, each once, dependencies first."""
+        below = {plan.target: plan for direct in self.dependencies for plan in direct.stack()}
+        return [*below.values(), self]
+
+
+def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name}: {old.get(name, '(none)')} -> {new.get(name, '(none)')}"
+        for name in {**old, **new}
+        if old.get(name) != new.get(name)
+    ]

@@ -1,0 +1,163 @@
+"""How to build one library. Built-in, TOML and users' Python recipes are all made of these."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Literal, Protocol, get_args
+
+from msgspec import Struct
+
+from sourcekiln.model.cuda import Cuda
+from sourcekiln.model.source import Origin, Part, Patch
+
+Backend = Literal["cpu", "opencl", "cuda", "cudnn"]
+BACKENDS: tuple[Backend, ...] = get_args(Backend)
+CUDA_BACKENDS = ("cuda", "cudnn")
+
+# The sandbox's fixed paths. In a definition or a command they stand for the real folder, sandbox or not.
+ROOT = PurePosixPath("/kiln")
+SOURCE = ROOT / "src"
+BUILD = ROOT / "build"
+TOOLCHAIN = ROOT / "toolchain"
+DEPENDENCIES = ROOT / "deps"
+PREFIX = ROOT / "prefix"
+
+Value = str | int | bool | PurePosixPath
+OptionValue = str | bool
+
+
+class Option(Struct, frozen=True):
+    """A recipe's own setting, given with `-o NAME=VALUE`. Its type is that of its default."""
+
+    default: OptionValue
+    help: str
+    choices: Sequence[str] = ()
+
+
+class Variant(Struct, frozen=True):
+    """What the user asked of a recipe, with the defaults filled in."""
+
+    version: str
+    backend: Backend
+    options: Mapping[str, OptionValue]
+    build_type: str = "Release"
+    locked: bool = True
+    """Whether the toolchain is the locked one."""
+    cuda: Cuda | None = None
+    python: str | None = None
+    """The version (`3.12`) of the interpreter that wants bindings."""
+
+
+class Expect(Struct, frozen=True, forbid_unknown_fields=True):
+    """Text that a file in the build folder must have, or must not have, after configure."""
+
+    file: str
+    contains: str | None = None
+    lacks: str | None = None
+    feature: str = ""
+    """What the user would call it."""
+
+
+class Smoke(Struct, frozen=True):
+    """A command that proves an install. The program is relative to the prefix; exit 0 passes."""
+
+    name: str
+    command: tuple[str, ...]
+    needs_device: bool = False
+
+
+class Dependency(Struct, frozen=True):
+    """Another recipe, built with the same toolchain and installed in the same prefix."""
+
+    recipe: str
+    backend: Backend | None = None
+    """By default, the backend of the recipe that depends on it."""
+
+
+class Wheel(Struct, frozen=True):
+    """Python bindings: a package in the prefix that becomes a wheel."""
+
+    name: str
+    version: str
+    package: str
+    """The package's folder in the prefix, such as `python/cv2`."""
+    python: str
+    """The interpreter version that it is built for; with `abi3`, the oldest one."""
+    abi3: bool = False
+    requires: tuple[str, ...] = ()
+    stands_in_for: tuple[str, ...] = ()
+    """Other distributions of the same package. Empty wheels take their names, so that pip leaves ours alone."""
+    smoke: str | None = None
+    """A script in the prefix that the interpreter runs."""
+
+
+class StepContext(Protocol):
+    """What a recipe's step works with. The folders are real ones, for Python to read and write."""
+
+    @property
+    def source(self) -> Path: ...
+    @property
+    def build(self) -> Path: ...
+    @property
+    def prefix(self) -> Path:
+        """The staged install."""
+
+    @property
+    def variant(self) -> Variant: ...
+    def run(self, *command: str | PurePosixPath) -> None:
+        """Run a program in the build environment, in the build folder."""
+
+
+Step = Callable[[StepContext], None]
+
+
+class Build(Struct, frozen=True, kw_only=True):
+    """Everything about building one variant of a recipe."""
+
+    source: Origin | Sequence[Part]
+    patches: Sequence[Patch] = ()
+    cmake_folder: str = "."
+    """Where the top CMakeLists.txt is in the source tree."""
+    packages: Sequence[str] = ()
+    """conda-forge specs. One that names a base package (`cmake=3.31`) takes its place."""
+    depends: Sequence[Dependency] = ()
+    defines: Mapping[str, Value | None] = {}
+    """None withholds one that sourcekiln would pass."""
+    reserved: Mapping[str, str] = {}
+    """Definitions that the user may not set, each with what to use instead."""
+    before_configure: Sequence[Step] = ()
+    expect: Sequence[Expect] = ()
+    after_install: Sequence[Step] = ()
+    device_code: bool = True
+    """On CUDA, whether the install must hold code for the requested architectures."""
+    public_packages: Sequence[str] = ()
+    """Packages whose headers the installed headers include. They are copied into the prefix."""
+    opened_libraries: Sequence[str] = ()
+    """Patterns for the toolchain's libraries that are opened at run time, and so must be bundled too."""
+    smoke_project: Path | None = None
+    """A CMake project, built against the staged install and kept in `libexec/kiln/RECIPE`."""
+    smoke_defines: Mapping[str, Value] = {}
+    smoke: Sequence[Smoke] = ()
+    wheel: Wheel | None = None
+    summary: Mapping[str, str] = {}
+    """Lines for `plan`, by heading."""
+    gigabytes_per_job: float = 1.5
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    name: str
+    version: str
+    build: Callable[[Variant], Build]
+    """Must be quick and have no effects. It raises UsageError for a variant that cannot be built."""
+    description: str = ""
+    backends: Sequence[Backend] = ("cpu",)
+    platforms: Sequence[str] = ()
+    """conda's names, such as `linux-64`; empty for any."""
+    lacks: Mapping[str, str] = {}
+    """Why a backend or platform is missing."""
+    options: Mapping[str, Option] = {}
+    toolkits: Sequence[str] = ()
+    """The locked CUDA toolkits that it builds with; empty for all."""
+    locks: Path | None = None
+    """A folder of `PLATFORM.lock` files that pin its packages."""
+    cmake_package: str = ""
+    """What a consumer gives to `find_package`."""

@@ -1,0 +1,86 @@
+"""Where a source tree comes from, and what is changed in it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Url(Struct, frozen=True):
+    """An archive. Without a hash it is pinned in kiln.lock on first use, as all origins are."""
+
+    url: str
+    sha256: str | None = None
+
+
+class PyPI(Struct, frozen=True):
+    """A project's sdist, from the index that pip is set to. The version may end in `.*`."""
+
+    project: str
+    version: str
+    sha256: str | None = None
+
+
+class Debian(Struct, frozen=True):
+    """The file of a Debian source package that has this hash."""
+
+    package: str
+    suite: str
+    sha256: str
+
+
+class Git(Struct, frozen=True):
+    """A commit, tag, branch or other ref, with its submodules."""
+
+    url: str
+    rev: str
+
+
+class Folder(Struct, frozen=True):
+    """A folder on this machine, relative to the project. Its contents are hashed on every run."""
+
+    path: str
+
+
+Origin = Url | PyPI | Debian | Git | Folder
+
+
+class Part(Struct, frozen=True):
+    """One piece of a source tree.
+
+    The first origin gives the pin. A later one is used only if it yields the same archive,
+    or the tree hash `tree`.
+    """
+
+    name: str
+    origins: Sequence[Origin]
+    destination: str = "."
+    subfolder: str = "."
+    """Take only this folder of the origin."""
+    tree: str | None = None
+    upstream: str | None = None
+    """The git repository whose pull requests apply to this part; by default, its git origin."""
+    remedy: str = ""
+    """What to tell the user when no origin works."""
+
+
+class Patch(Struct, frozen=True):
+    """A unified diff, for all versions and backends unless it names some."""
+
+    file: Path
+    versions: str = ""
+    """A version range as pip writes them, such as `>=4.10,<5`."""
+    backends: Sequence[str] = ()
+
+
+class Pull(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A pull request, or GitLab's merge request."""
+
+    number: int
+    part: str | None = None
+    """By default, the first part."""
+    base: str | None = None
+    """The branch or commit that it was made against, where the repository does not show that."""
+    checkout: Literal["merge"] | None = None
+    """`merge` takes the host's own merge commit as the source, in place of the request's changes."""

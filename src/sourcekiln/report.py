@@ -1,0 +1,76 @@
+"""What a person sees while work goes on. It all goes to stderr; stdout is for results."""
+
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(?<=\S)\?[^\s'\"]*=[^\s'\")]*")
+_SECONDS_BETWEEN_PLAIN_LINES = 15
+
+Advance = Callable[[int, int | None], None]
+"""Takes the amount done since the last call, and the total where it is known."""
+
+
+def without_secrets(text: str) -> str:
+    """Remove user names, passwords and query strings from the URLs in a text."""
+    return _QUERY.sub("", _CREDENTIALS.sub("", text))
+
+
+def say(text: str) -> None:
+    if "tqdm" in sys.modules:  # a bar may be on the screen
+        sys.modules["tqdm"].tqdm.write(text, file=sys.stderr)
+    else:
+        print(text, file=sys.stderr)
+    sys.stderr.flush()
+
+
+def note(text: str) -> None:
+    say("note:  " + text.replace("\n", "\n       "))
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else f"{int(seconds // 60)} min {int(seconds % 60)} s"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"
+
+
+@contextmanager
+def progress(label: str, unit: str) -> Iterator[Advance]:
+    """A bar with an ETA on a terminal; elsewhere, a plain line now and then."""
+    from tqdm import tqdm
+
+    in_bytes = unit == "B"
+    if sys.stderr.isatty():
+        with tqdm(desc=label, unit=unit, unit_scale=in_bytes, leave=False, smoothing=0.02) as bar:
+
+            def advance_bar(amount: int, total: int | None) -> None:
+                bar.total = total
+                bar.update(amount)
+
+            yield advance_bar
+        return
+
+    started = last_line = time.monotonic()
+    done = 0
+    guard = threading.Lock()
+
+    def advance_plainly(amount: int, total: int | None) -> None:
+        nonlocal done, last_line
+        with guard:
+            done += amount
+            if time.monotonic() - last_line >= _SECONDS_BETWEEN_PLAIN_LINES:
+                last_line = time.monotonic()
+                elapsed = last_line - started
+                say(tqdm.format_meter(done, total or 0, elapsed, 0, label, unit=unit, unit_scale=in_bytes))
+
+    yield advance_plainly
