@@ -1,0 +1,85 @@
+"""Putting a source tree together: the parts, then their pull requests, then the patches."""
+
+import shutil
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from sourcekiln import files
+from sourcekiln.errors import KilnError
+from sourcekiln.model.plan import PinnedPart
+from sourcekiln.sources import origins
+from sourcekiln.store.blobs import Blob, Store
+from sourcekiln.store.tree import list_folder, source_files, tree_hash
+
+
+def blobs_of(store: Store, parts: Sequence[PinnedPart]) -> list[Blob]:
+    """Everything that the parts need from the store, each once."""
+    blobs = [origins.blob_of(store, part) for part in parts if not part.folder]
+    if any(part.pulls for part in parts):
+        from sourcekiln.sources import pulls
+
+        blobs += [pulls.blob_of(store, pull) for part in parts for pull in part.pulls]
+    return list({blob.places()[0]: blob for blob in reversed(blobs)}.values())[::-1]
+
+
+def copy_source_folder(folder: Path, destination: Path, unhashed: Collection[Path]) -> None:
+    for path in source_files(folder, unhashed):
+        copy = destination / path.relative_to(folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy, follow_symlinks=False)
+        if not path.is_symlink():
+            copy.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+
+
+def assemble(
+    store: Store, parts: Sequence[PinnedPart], patches: Sequence[Path], tree: Path, unhashed: Collection[Path]
+) -> None:
+    """Build the tree in an empty folder, from pristine copies."""
+    from sourcekiln.sources.patches import apply_patch
+
+    with store.scratch() as scratch:
+        unpacked: dict[Path, Path] = {}
+        for index, pinned in enumerate(parts):
+            if pinned.folder:
+                root = files.fresh_folder(scratch / str(index))
+                copy_source_folder(pinned.folder, root, unhashed)
+            else:
+                archive = store.obtain(origins.blob_of(store, pinned))
+                if archive not in unpacked:  # one archive may hold several parts
+                    unpacked[archive] = _unpack(archive, scratch / str(index), pinned.part.name)
+                root = unpacked[archive]
+            content = root / pinned.part.subfolder
+            if not content.is_dir():
+                raise KilnError(f"the source of {pinned.part.name} has no folder {pinned.part.subfolder!r}")
+            if pinned.pulls:
+                content = _with_pulls(store, pinned, content, files.fresh_folder(scratch / f"merge-{index}"))
+            files.link_tree(content, tree / pinned.part.destination)
+    for patch in patches:
+        apply_patch(patch, tree, [pinned.part.destination for pinned in parts])
+
+
+def _unpack(archive: Path, folder: Path, name: str) -> Path:
+    from sourcekiln.store.archive import BadArchive, unpack
+
+    try:
+        return unpack(archive, files.fresh_folder(folder))
+    except BadArchive as error:
+        raise KilnError(f"cannot unpack {name}: {error.message}") from None
+
+
+def _with_pulls(store: Store, pinned: PinnedPart, content: Path, scratch: Path) -> Path:
+    from sourcekiln.sources import merge, pulls
+
+    changes = []
+    for index, pull in enumerate(pinned.pulls):
+        archive = store.obtain(pulls.blob_of(store, pull))
+        changes.append((pull.number, _unpack(archive, scratch / str(index), f"pull request {pull.number}")))
+    merged = scratch / "merged"
+    files.link_tree(content, merged)
+    merge.merge_pulls(merged, changes, scratch)
+    if pinned.merged_tree and (found := tree_hash(list_folder(merged))) != pinned.merged_tree:
+        raise KilnError(
+            f"the pull requests of {pinned.part.name} merged to tree {found}, but kiln.lock has {pinned.merged_tree}",
+            "this git merges differently from the one that wrote the lock; `kiln lock --update` accepts that",
+        )
+    return merged

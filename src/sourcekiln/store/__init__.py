@@ -1,0 +1,1 @@
+"""Files kept by hash: downloading, verifying and unpacking them."""

@@ -1,0 +1,172 @@
+"""Reading tar (plain, gz, xz, bz2, zst) and zip archives without trusting them."""
+
+import hashlib
+import lzma
+import os
+import posixpath
+import shutil
+import stat
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import IO, Literal, NamedTuple
+
+from sourcekiln import files, report
+from sourcekiln.errors import KilnError
+from sourcekiln.store.tree import Kind, Listing, link_record, tree_hash
+
+if sys.version_info >= (3, 14):
+    import tarfile
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, tarfile, zipfile
+
+MOST_FILES = 1_000_000
+MOST_BYTES = 20 * 10**9
+_UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, ZstdError)
+
+
+class BadArchive(KilnError):
+    pass
+
+
+class _Member(NamedTuple):
+    path: str
+    kind: Kind | Literal["hard link"]
+    size: int = 0
+    content: IO[bytes] | None = None
+    target: str = ""
+
+
+def _tar_members(archive: Path) -> Iterator[_Member]:
+    with tarfile.open(archive, encoding="utf-8") as tar:
+        for entry in tar:
+            if entry.issym() or entry.islnk():
+                yield _Member(entry.name, "link" if entry.issym() else "hard link", target=entry.linkname)
+            elif entry.isfile():
+                kind: Kind = "exec" if entry.mode & stat.S_IXUSR else "file"
+                yield _Member(entry.name, kind, entry.size, tar.extractfile(entry))
+            elif not entry.isdir():
+                raise BadArchive(f"the archive's {entry.name!r} is a device or a pipe")
+
+
+def _zip_members(archive: Path) -> Iterator[_Member]:
+    with zipfile.ZipFile(archive) as zipped:
+        _check_limits(len(zipped.infolist()), sum(entry.file_size for entry in zipped.infolist()))
+        for entry in zipped.infolist():
+            path, mode = entry.filename.replace("\\", "/"), entry.external_attr >> 16
+            if path.endswith("/"):
+                continue
+            if entry.flag_bits & 1:
+                raise BadArchive("the archive is encrypted")
+            with zipped.open(entry) as content:
+                if stat.S_ISLNK(mode):
+                    yield _Member(path, "link", target=os.fsdecode(content.read(4096)))
+                else:
+                    yield _Member(path, "exec" if mode & stat.S_IXUSR else "file", entry.file_size, content)
+
+
+def _check_limits(count: int, size: int) -> None:
+    if count > MOST_FILES or size > MOST_BYTES:
+        raise BadArchive(f"the archive is past the limit of {MOST_FILES:,} files or {report.size(MOST_BYTES)}")
+
+
+def _inside(path: str) -> str:
+    native = PureWindowsPath(path) if os.name == "nt" else Path(path)
+    if native.anchor or ".." in native.parts or not native.parts:
+        raise BadArchive(f"the archive's {path!r} lies outside its folder")
+    return posixpath.normpath(path)
+
+
+def _members(archive: Path) -> Iterator[_Member]:
+    with archive.open("rb") as stream:
+        is_zip = stream.read(4) == b"PK\x03\x04"
+    size = 0
+    for count, member in enumerate(_zip_members(archive) if is_zip else _tar_members(archive), 1):
+        size += member.size
+        _check_limits(count, size)
+        path = _inside(member.path)
+        # macOS adds these beside the files when it makes an archive.
+        if not (path.startswith("__MACOSX/") or posixpath.basename(path).startswith("._")):
+            yield member._replace(path=path)
+
+
+def _unreadable(error: Exception) -> BadArchive:
+    return BadArchive(f"it is not a whole tar or zip archive ({str(error).splitlines()[0].rstrip(':')})")
+
+
+def _top_folder(paths: list[str]) -> str:
+    """The one folder that holds everything, with its slash; or nothing."""
+    tops = {path.partition("/")[:2] for path in paths}
+    return "".join(tops.pop()) if len(tops) == 1 and "/" in paths[0] else ""
+
+
+def archive_tree_hash(archive: Path) -> str:
+    listing: Listing = {}
+    try:
+        for member in _members(archive):
+            if member.kind == "hard link":
+                listing[member.path] = listing[_inside(member.target)]
+            elif member.content is None:
+                listing[member.path] = link_record(member.target)
+            else:
+                content = hashlib.file_digest(member.content, "sha256")  # type: ignore[call-overload]
+                listing[member.path] = member.kind, content.hexdigest()
+    except (*_UNREADABLE, KeyError) as error:
+        raise _unreadable(error) from None
+    top = _top_folder(list(listing))
+    return tree_hash({path.removeprefix(top): record for path, record in listing.items()})
+
+
+def unpack(archive: Path, folder: Path) -> Path:
+    """Unpack into an empty folder, and return the root of the tree: the top folder, if there is one."""
+    written: set[str] = set()
+    links: dict[str, str] = {}
+    try:
+        for member in _members(archive):
+            if member.kind == "link":  # made last, so that nothing is ever written through one
+                links[member.path] = member.target
+                continue
+            path = folder / member.path
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if member.content is None:
+                shutil.copy(folder / _inside(member.target), path)
+            else:
+                with path.open("wb") as stream:
+                    shutil.copyfileobj(member.content, stream)
+                path.chmod(0o755 if member.kind == "exec" else 0o644)
+            written.add(member.path)
+        root = folder / _top_folder([*written, *links])
+        _make_links(folder, root, links)
+    except _UNREADABLE as error:
+        raise _unreadable(error) from None
+    except (FileExistsError, NotADirectoryError, IsADirectoryError, FileNotFoundError) as error:
+        raise BadArchive(f"the archive's entries contradict each other at {error.filename}") from None
+    return root
+
+
+def _make_links(folder: Path, root: Path, links: dict[str, str]) -> None:
+    for name in links:  # all folders first: a link then cannot stand where another's parent is
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    for name, target in links.items():
+        if not Path(os.path.realpath(folder / name)).is_relative_to(root.resolve()):
+            for made in links:
+                (folder / made).unlink()
+            raise BadArchive(f"the archive's link {name!r} leads outside its folder, to {target!r}")
+
+
+def pack(folder: Path, archive: Path) -> None:
+    """The same tree always gives the same tar file."""
+
+    def normalised(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        mode = 0o755 if entry.mode & stat.S_IXUSR else 0o644
+        return entry.replace(mode=mode, mtime=files.EPOCH, uid=0, gid=0, uname="", gname="", deep=False)
+
+    with tarfile.open(archive, "w", encoding="utf-8") as tar:
+        for path in files.walk_files(folder):
+            tar.add(path, f"tree/{path.relative_to(folder).as_posix()}", filter=normalised)

@@ -1,0 +1,203 @@
+"""The store in KILN_HOME, and the ways to fill it: vendor/, the mirrors, then a file's own origins.
+
+The store, vendor/ and every mirror have one layout:
+
+    archives/SHA256                  a source archive, as its host served it
+    trees/TREE-HASH                  an archive of any kind that holds this tree
+    conda/CHANNEL/SUBDIR/FILE        a toolchain package
+"""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from sourcekiln import files, report
+from sourcekiln.errors import KilnError
+from sourcekiln.model.options import Network
+
+_PARALLEL_DOWNLOADS = 6
+
+
+class Transfer(NamedTuple):
+    """Where an origin must put a file, and how it knows that the file is right."""
+
+    destination: Path
+    accept: Callable[[Path], bool]
+    advance: report.Advance
+
+
+Supplier = tuple[str, Callable[[Transfer], None]]
+"""An origin's name, and the function that gets a file from it."""
+
+
+class Blob(Struct, frozen=True):
+    """A file that is known by its hash, or by the hash of the tree in it, or by either."""
+
+    label: str
+    sha256: str | None = None
+    tree: str | None = None
+    path: str | None = None
+    suppliers: Sequence[Supplier] = ()
+    remedy: str = ""
+
+    def places(self) -> list[str]:
+        by_hash = [self.path or f"archives/{self.sha256}"] if self.sha256 else []
+        return by_hash + ([f"trees/{self.tree}"] if self.tree else [])
+
+    def place_for(self, file: Path) -> str | None:
+        """Where a file belongs in the store; None if it is not this blob."""
+        if self.sha256 and files.sha256_of(file) == self.sha256:
+            return self.places()[0]
+        if self.tree:
+            from sourcekiln.store.archive import BadArchive, archive_tree_hash
+
+            try:
+                return self.places()[-1] if archive_tree_hash(file) == self.tree else None
+            except BadArchive:
+                return None
+        return None
+
+
+def is_remote(location: str) -> bool:
+    return urlsplit(location).scheme in ("http", "https")
+
+
+class Store(Struct, frozen=True):
+    home: Path
+    project: Path
+    network: Network = "all"
+    mirrors: Sequence[str] = ()
+    conda_mirror: str | None = None
+    debian_mirror: str | None = None
+
+    @property
+    def root(self) -> Path:
+        return self.home / "store"
+
+    @property
+    def vendor(self) -> Path:
+        return self.project / "vendor"
+
+    def require_network(self, *, registry: bool) -> None:
+        """`registry` is for the machine's package registries and the configured mirrors."""
+        if self.network == "off" or (self.network == "mirrors" and not registry):
+            raise KilnError(f"not tried, because network is {self.network!r}")
+
+    def get(self, location: str, transfer: Transfer, *, registry: bool, ca_file: str | None = None) -> None:
+        """Download a URL, or copy a file."""
+        from sourcekiln.store.download import describe, download
+
+        if is_remote(location):
+            self.require_network(registry=registry)
+            download(location, *transfer, ca_file)
+            return
+        if location.startswith("file:"):
+            from urllib.request import url2pathname
+
+            location = url2pathname(urlsplit(location).path)
+        elif "://" in location:
+            raise KilnError("only http, https and file URLs can be fetched")
+        file = self.project / Path(location).expanduser()
+        if not file.is_file():
+            raise KilnError("no such file")
+        if not transfer.accept(file):
+            raise KilnError(describe(file))
+        shutil.copyfile(file, transfer.destination)
+
+    def holds(self, blob: Blob) -> bool:
+        return any((self.root / place).is_file() for place in blob.places())
+
+    def in_reach(self, blob: Blob) -> bool:
+        """Whether a blob is on this machine, or may be downloaded."""
+        folders = [self.root, self.vendor, *(self.project / mirror for mirror in self.mirrors)]
+        return self.network != "off" or any((f / p).is_file() for f in folders for p in blob.places())
+
+    def obtain(self, blob: Blob, advance: report.Advance | None = None) -> Path:
+        """The verified file in the store. A damaged one is replaced."""
+        with files.locked(self.home, self.root / blob.places()[0]):
+            for place in blob.places():
+                if (self.root / place).is_file():
+                    if blob.place_for(self.root / place):
+                        return self.root / place
+                    report.note(f"the stored copy of {blob.label} is damaged; fetching it again")
+                    (self.root / place).unlink()
+            if advance:
+                return self._fetch(blob, advance)
+            with report.progress(blob.label, "B") as advance:
+                return self._fetch(blob, advance)
+
+    def _copies(self, blob: Blob) -> list[Supplier]:
+        vendored = [str(self.vendor / place) for place in blob.places() if (self.vendor / place).is_file()]
+        mirrored = [f"{mirror.rstrip('/')}/{place}" for mirror in self.mirrors for place in blob.places()]
+        return [(location, partial(self.get, location, registry=True)) for location in vendored + mirrored]
+
+    def _fetch(self, blob: Blob, advance: report.Advance) -> Path:
+        arriving = self.root / "partial" / (blob.sha256 or blob.tree or "")
+        arriving.parent.mkdir(parents=True, exist_ok=True)
+        places: list[str | None] = []
+
+        def accept(file: Path) -> bool:
+            places.append(blob.place_for(file))
+            return places[-1] is not None
+
+        failures = []
+        for name, supply in [*self._copies(blob), *blob.suppliers]:
+            try:
+                supply(Transfer(arriving, accept, advance))
+            except KilnError as error:
+                failures.append(report.without_secrets(f"{name}: {error.message}"))
+                continue
+            assert places[-1], "a supplier returns only once its file was accepted"
+            if blob.sha256 and places[-1] != blob.places()[0]:
+                report.note(f"{blob.label} came as another archive with the same tree hash")
+            return self.keep(arriving, places[-1])
+        pin = f"sha256 {blob.sha256}" if blob.sha256 else f"tree {blob.tree}"
+        offline = "`kiln vendor --packages`, on a machine that is online, fills vendor/ for this one"
+        remedies = [blob.remedy, offline if self.network == "off" else ""]
+        raise KilnError("\n".join([f"cannot get {blob.label} ({pin})", *failures]), "\n".join(filter(None, remedies)))
+
+    def keep(self, file: Path, place: str) -> Path:
+        """Move a file from the scratch folder into the store."""
+        (self.root / place).parent.mkdir(parents=True, exist_ok=True)
+        return file.replace(self.root / place)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        from tempfile import mkdtemp
+
+        (self.root / "partial").mkdir(parents=True, exist_ok=True)
+        folder = Path(mkdtemp(dir=self.root / "partial"))
+        try:
+            yield folder
+        finally:
+            files.remove_tree(folder)
+
+    def obtain_all(self, blobs: Sequence[Blob], label: str) -> list[Path]:
+        """In parallel, under one progress bar."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        from sourcekiln.store.download import cancelled
+
+        totals: dict[str, int] = {}
+        with report.progress(label, "B") as advance, ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as threads:
+
+            def obtain(blob: Blob) -> Path:
+                def advance_together(amount: int, total: int | None) -> None:
+                    totals.setdefault(blob.label, total or 0)
+                    advance(amount, sum(list(totals.values())) or None)
+
+                return self.obtain(blob, advance_together)
+
+            try:
+                return list(threads.map(obtain, blobs))
+            except BaseException:
+                cancelled.set()
+                threads.shutdown(cancel_futures=True)
+                cancelled.clear()
+                raise
