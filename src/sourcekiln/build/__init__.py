@@ -1,0 +1,1 @@
+"""Running CMake and Ninja in a workspace."""

@@ -1,0 +1,65 @@
+"""Configure, compile and install one CMake project."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from sourcekiln import report
+from sourcekiln.build.runner import Runner
+from sourcekiln.model.recipe import ROOT, Value
+
+_PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
+_UNUSED_HEADING = "Manually-specified variables were not used by the project"
+
+
+def cmake_text(value: Value) -> str | PurePosixPath:
+    if isinstance(value, bool):
+        return "ON" if value else "OFF"
+    return str(value) if isinstance(value, int) else value
+
+
+def configure(runner: Runner, source: PurePosixPath, build: PurePosixPath, defines: Mapping[str, Value]) -> list[str]:
+    """Returns the definitions that the project never read."""
+    space = runner.space
+    flags = [f"-D{name}={space.seen(cmake_text(value))}" for name, value in {**space.defines, **defines}.items()]
+    tail: list[str] = []
+
+    def watch(line: str) -> None:
+        if tail or _UNUSED_HEADING in line:
+            tail.append(line)
+
+    runner.run([space.cmake, "-S", source, "-B", build, "-G", "Ninja", *flags], on_line=watch)
+    return [line.strip() for line in tail[1:] if line.startswith("    ")]
+
+
+def cached_names(build: Path) -> list[str]:
+    cache = (build / "CMakeCache.txt").read_text(encoding="utf-8", errors="replace")
+    return re.findall(r"^([\w.-]+):(?:BOOL|STRING|PATH|FILEPATH)=", cache, re.MULTILINE)
+
+
+def compile_all(runner: Runner, build: PurePosixPath, jobs: int) -> None:
+    done = 0
+    with report.progress(runner.target, "step") as advance:
+
+        def watch(line: str) -> None:
+            nonlocal done
+            if step := _PROGRESS.match(line):
+                advance(int(step[1]) - done, int(step[2]))
+                done = int(step[1])
+
+        runner.run([runner.space.cmake, "--build", build, "--parallel", str(jobs)], on_line=watch)
+
+
+def install(runner: Runner, build: PurePosixPath) -> None:
+    """Into the stage folder."""
+    runner.run([runner.space.cmake, "--install", build], {"DESTDIR": runner.space.seen(ROOT / "stage")})
+
+
+def compiler_cache_summary(work: Path) -> str:
+    """How many of the compiles since the last call came from ccache."""
+    log = work / "logs/ccache.log"
+    results = log.read_text(errors="replace").split("\n") if log.exists() else []
+    log.unlink(missing_ok=True)
+    hits = results.count("direct_cache_hit") + results.count("preprocessed_cache_hit")
+    total = hits + results.count("cache_miss")
+    return f"{hits} of {total} compiles from the cache" if total else ""

@@ -1,0 +1,1 @@
+"""Compilers, CUDA and libraries: choosing them, installing them, and isolating a build in them."""

@@ -1,0 +1,129 @@
+"""Solving and installing conda-forge packages with rattler."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from sourcekiln import files, report
+from sourcekiln.errors import KilnError
+from sourcekiln.model.lock import Package, Pool
+from sourcekiln.model.recipe import TOOLCHAIN
+from sourcekiln.store.blobs import Blob, Store, Transfer
+
+CHANNEL = "conda-forge"
+_READY = ".kiln-ready"
+
+
+def _channel_url(store: Store) -> str:
+    import rattler
+
+    return (store.conda_mirror or rattler.Channel(CHANNEL).base_url).rstrip("/")
+
+
+def solve(store: Store, name: str, platform: str, specs: Sequence[str], keep: Sequence[Package] = ()) -> Pool:
+    import asyncio
+
+    import rattler
+    from rattler.package import BuildString
+
+    from sourcekiln.toolchain.packages import spec_name
+
+    # The oldest system that the result must run on, whatever this machine is.
+    glibc = next((spec.rpartition("=")[2] for spec in specs if spec.startswith("sysroot_")), "2.28")
+    try:
+        store.require_network(registry=True)
+        records = asyncio.run(
+            rattler.solve(
+                [_channel_url(store)],
+                specs,
+                gateway=rattler.Gateway(cache_dir=store.home / "repodata"),
+                platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
+                virtual_packages=[
+                    rattler.GenericVirtualPackage(rattler.PackageName(what), rattler.Version(version), BuildString("0"))
+                    for what, version in (("__glibc", glibc), ("__linux", "4.18"), ("__unix", "0"))
+                ],
+                constraints=[f"{package.name} =={package.version}" for package in keep],
+            )
+        )
+    except Exception as error:  # rattler's errors have no common base
+        reason = report.without_secrets(str(error).strip())
+        raise KilnError(f"cannot lock the packages for {name}: {reason}") from None
+    names = {record.name.normalized for record in records}
+    lines = []
+    for record in records:
+        assert record.sha256
+        needs = sorted({spec_name(spec) for spec in record.depends} & names)
+        lines.append(" ".join([f"{CHANNEL}/{record.subdir}/{record.file_name}", record.sha256.hex(), *needs]))
+    return Pool(name, platform, tuple(specs), tuple(sorted(lines, key=lambda line: Package.parse(line).name)))
+
+
+def blob_of(store: Store, package: Package) -> Blob:
+    def from_channel(path: str, transfer: Transfer) -> None:
+        store.get(f"{_channel_url(store)}/{path}", transfer, registry=True)
+
+    supplier = CHANNEL, partial(from_channel, package.path.partition("/")[2])
+    return Blob(package.file_name, package.sha256, path=f"conda/{package.path}", suppliers=[supplier])
+
+
+def environment_folder(store: Store, packages: Sequence[Package], *, sandboxed: bool) -> Path:
+    # Packages have their prefix written into them, so a copy is good for one place only.
+    parent = (store.home / "toolchains").resolve()
+    seen_at = str(TOOLCHAIN if sandboxed else parent)
+    return parent / files.digest([seen_at, [package.sha256 for package in packages]])[:16]
+
+
+def is_installed(folder: Path) -> bool:
+    return (folder / _READY).exists()
+
+
+def install(store: Store, packages: Sequence[Package], *, sandboxed: bool) -> Path:
+    folder = environment_folder(store, packages, sandboxed=sandboxed)
+    if is_installed(folder):
+        return folder
+    with files.locked(store.home, folder):
+        if not is_installed(folder):
+            archives = store.obtain_all([blob_of(store, package) for package in packages], "toolchain")
+            _link(store, archives, files.fresh_folder(folder), sandboxed)
+            _add_plain_names(folder / "bin")
+            (folder / _READY).touch()
+    return folder
+
+
+def _link(store: Store, archives: Sequence[Path], folder: Path, sandboxed: bool) -> None:
+    import asyncio
+
+    import rattler
+
+    async def link() -> None:
+        records = await asyncio.gather(*map(rattler.RepoDataRecord.from_package_archive, archives))
+        await rattler.install(
+            records,
+            folder,
+            cache_dir=store.home / "toolchains" / "unpacked",
+            execute_link_scripts=False,
+            show_progress=False,
+            alternative_target_prefix=str(TOOLCHAIN) if sandboxed else None,
+        )
+
+    try:
+        asyncio.run(link())
+    except Exception as error:  # as above
+        raise KilnError(f"cannot install the toolchain in {folder}: {error}") from None
+
+
+def _add_plain_names(programs: Path) -> None:
+    """Build scripts call `ar`, `cc` and `sh`, and must get ours."""
+    names = {path.name.partition("-conda-linux-gnu-")[2]: path.name for path in programs.iterdir()} | {"sh": "bash"}
+    for plain, name in names.items():
+        if plain and (programs / name).exists() and not (programs / plain).exists():
+            (programs / plain).symlink_to(name)
+
+
+def files_of(folder: Path, package_name: str) -> list[str]:
+    """The paths that one package installed."""
+    import json
+
+    for record in (folder / "conda-meta").glob(f"{package_name}-*.json"):
+        if record.name.rsplit("-", 2)[0] == package_name:
+            return list(json.loads(record.read_bytes())["files"])
+    raise KilnError(f"the toolchain has no package {package_name}")

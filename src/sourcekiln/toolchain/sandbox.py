@@ -1,0 +1,41 @@
+"""Builds under bubblewrap: fixed paths, no network and, with the locked toolchain, nothing of the host's."""
+
+import shutil
+import sys
+from functools import cache
+from pathlib import Path
+
+from sourcekiln import process
+from sourcekiln.model.recipe import BUILD, ROOT, TOOLCHAIN
+
+CCACHE = ROOT / "ccache"
+
+
+@cache
+def obstacle() -> str | None:
+    """Why this machine cannot make a sandbox. It must be known before bubblewrap is downloaded."""
+    if sys.platform != "linux":
+        return "it needs Linux"
+    if not shutil.which("unshare"):
+        return "the `unshare` program, which tests for it, is missing"
+    namespaces = ["--user", "--map-root-user", "--mount", "--net", "--pid", "--fork", "--mount-proc"]
+    probe = process.capture(["unshare", *namespaces, "true"])
+    return f"this machine refuses user namespaces ({process.last_words(probe)})" if probe.returncode else None
+
+
+def entry_command(bwrap: Path, work: Path, toolchain: Path | None, ccache: Path) -> list[str]:
+    command = [bwrap, "--unshare-all", "--die-with-parent", "--hostname", "kiln"]
+    command += ["--proc", "/proc", "--dev", "/dev", "--bind", work, ROOT, "--bind", ccache, CCACHE]
+    if toolchain:
+        # The toolchain's sysroot serves as the C library, so not one file of the host is needed.
+        glibc = TOOLCHAIN / next(toolchain.glob("*/sysroot")).relative_to(toolchain) / "lib64"
+        command += ["--ro-bind", toolchain, TOOLCHAIN, "--bind", work / "tmp", "/tmp"]
+        command += [word for link in ("/bin", "/usr/bin") for word in ("--symlink", TOOLCHAIN / "bin", link)]
+        command += [word for link in ("/lib", "/lib64") for word in ("--symlink", glibc, link)]
+    else:
+        for path in sorted(Path("/").iterdir()):
+            if path.is_symlink():
+                command += ["--symlink", path.readlink(), path]
+            elif path.name not in ("proc", "dev", ROOT.name) and path.is_dir():
+                command += ["--bind" if path.name == "tmp" else "--ro-bind-try", path, path]
+    return [str(word) for word in (*command, "--chdir", BUILD, "--")]
