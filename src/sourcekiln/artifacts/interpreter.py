@@ -1,0 +1,100 @@
+"""The user's Python environment: what it is, and putting wheels into it."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from sourcekiln import process, report
+from sourcekiln.errors import KilnError, UsageError, first_few
+from sourcekiln.model.recipe import Wheel
+
+_DESCRIBE = """
+import importlib.metadata, importlib.util, json, os, sys, sysconfig
+package = importlib.util.find_spec(sys.argv[1]) if sys.argv[1] else None
+owners = {}
+for each in importlib.metadata.distributions():
+    name = (each.metadata["Name"] or "").lower().replace("_", "-")
+    if name in sys.argv[2:]:
+        owners.setdefault(name, each.version)
+marker = os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
+print(json.dumps({
+    "version": "%d.%d" % sys.version_info[:2],
+    "usable": sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED"),
+    "managed": sys.prefix == sys.base_prefix and os.path.exists(marker),
+    "site": sysconfig.get_path("platlib"),
+    "found_at": package and package.origin,
+    "distributions": owners,
+}))
+"""
+
+
+class Interpreter(msgspec.Struct, frozen=True):
+    version: str
+    usable: bool
+    managed: bool
+    site: str
+    found_at: str | None
+    """Where the wheel's package would be imported from."""
+    distributions: dict[str, str]
+    """The installed versions of the wheel and of those that it stands in for."""
+
+
+def _names(wheel: Wheel) -> list[str]:
+    return [wheel.name, *wheel.stands_in_for]
+
+
+def inspect(python: Path, wheel: Wheel | None = None) -> Interpreter:
+    asked = [Path(wheel.package).name, *_names(wheel)] if wheel else [""]
+    try:
+        answer = process.output([python, "-I", "-c", _DESCRIBE, *asked])
+        interpreter = msgspec.json.decode(answer.strip().rpartition("\n")[2], type=Interpreter)
+    except (KilnError, msgspec.DecodeError) as error:
+        raise UsageError(f"{python} is not a working Python 3 interpreter: {error}") from None
+    if not interpreter.usable:
+        raise UsageError(f"{python} cannot load the bindings, which are for CPython with its global lock")
+    return interpreter
+
+
+def require_installable(python: Path, wheel: Wheel) -> None:
+    """Refuse, before the build, an environment that the wheel could not go into."""
+    interpreter = inspect(python, wheel)
+    if interpreter.managed:
+        raise UsageError(
+            f"{python} belongs to the operating system, which allows no installs into it",
+            f"make an environment with `{python} -m venv .venv`, and pass --python .venv/bin/python",
+        )
+    found = interpreter.found_at
+    if found and not interpreter.distributions and Path(found).is_relative_to(interpreter.site):
+        raise KilnError(
+            f"{python} has a {Path(wheel.package).name} that pip did not install: {found}",
+            "remove it the way that it was installed, or use a new environment",
+        )
+
+
+def has_wheel(python: Path, wheel: Wheel, version: str) -> bool:
+    interpreter = inspect(python, wheel)
+    return bool(interpreter.found_at) and interpreter.distributions == dict.fromkeys(_names(wheel), version)
+
+
+def _pip(python: Path, *arguments: str | Path) -> None:
+    # Our own pip works on environments that have none.
+    result = process.capture([sys.executable, "-m", "pip", "--python", python, "--no-input", *arguments])
+    if result.returncode:
+        raise KilnError(f"pip could not {arguments[0]} for {python}:\n{process.last_words(result)}")
+
+
+def install_wheels(python: Path, wheel: Wheel, wheel_files: Sequence[Path], *, offline: bool) -> None:
+    if wheel.requires:  # first, so that a failure here leaves the old package working
+        _pip(python, "install", *(["--no-index"] if offline else []), *wheel.requires)
+    # They share files, so removing one after ours is in would break ours.
+    if present := inspect(python, wheel).distributions:
+        report.note(f"replacing {first_few(f'{name} {version}' for name, version in present.items())} in {python}")
+        _pip(python, "uninstall", "--yes", *present)
+    _pip(python, "install", "--no-deps", "--no-index", *wheel_files)
+
+
+def remove_wheels(python: Path, wheel: Wheel, version: str) -> None:
+    if ours := [name for name, found in inspect(python, wheel).distributions.items() if found == version]:
+        _pip(python, "uninstall", "--yes", *ours)

@@ -1,0 +1,103 @@
+"""Making staged binaries self-contained: their libraries inside the prefix, found through $ORIGIN."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path, PurePosixPath
+
+from sourcekiln import elf, files, process
+from sourcekiln.errors import KilnError
+from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, ROOT
+from sourcekiln.model.workspace import Workspace
+
+_TOOLCHAIN_LIBRARIES = ("lib", "targets/*/lib", "*/lib", "*/sysroot/usr/lib64", "lib/*")
+
+
+def from_origin(folder: Path, binary: Path) -> str:
+    relative = os.path.relpath(folder, binary.parent)
+    return "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
+
+
+class Bundler:
+    """Works on one staged prefix. `bundled` holds the paths in it that came from the toolchain."""
+
+    def __init__(self, space: Workspace, patchelf: Callable[[], Path]) -> None:
+        self.prefix = space.real(PREFIX)
+        self.bundled: set[Path] = set()
+        self._space = space
+        self._patchelf = patchelf
+        self._dependencies = space.real(DEPENDENCIES)
+        self._finished: set[Path] = set()
+
+    def make_self_contained(self) -> None:
+        """Handles the files that have been staged since the last call."""
+        staged = [path for path in files.walk_files(self.prefix) if path not in self.bundled]
+        by_name = {path.name: path.parent for path in staged}
+        for path in staged:
+            if path not in self._finished and (dynamic := elf.read_dynamic(path)):
+                self._set_run_path(path, dynamic, [by_name[name] for name in dynamic.needed if name in by_name])
+                for name in dynamic.needed:
+                    if name not in by_name:
+                        self.add_library(name, needed_by=path)
+        self._finished.update(staged)
+
+    def add_library(self, name: str, needed_by: Path) -> None:
+        """Bundle a library and all that it needs. The system toolchain's libraries stay the machine's."""
+        toolchain = self._space.toolchain
+        if not toolchain or elf.is_base_system(name) or (self.prefix / "lib" / name).exists():
+            return
+        found = (path for folder in _TOOLCHAIN_LIBRARIES for path in toolchain.glob(f"{folder}/{name}"))
+        if library := next(found, None):
+            self.add_file(library, f"lib/{name}")
+        elif not (self._dependencies / "lib" / name).exists():
+            raise KilnError(
+                f"{needed_by.relative_to(self.prefix)} needs {name}, which is in neither the install nor the toolchain",
+                "have the project install it, or add its package to `packages`",
+            )
+
+    def add_file(self, source: Path, name: str) -> None:
+        """Bundle one of the toolchain's files under a name in the prefix."""
+        destination = self.prefix / name
+        if os.path.lexists(destination):
+            return
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        files.link_or_copy(source.resolve(), destination)
+        self.bundled.add(destination)
+        if ".so" in destination.name and (dynamic := elf.read_dynamic(destination)):
+            for needed in dynamic.needed:
+                self.add_library(needed, needed_by=destination)
+
+    def add_for_linking(self, library: Path) -> None:
+        """Bundle a library under its soname, with the name that a linker is given as a link to that."""
+        dynamic = elf.read_dynamic(library.resolve())
+        soname = dynamic.soname if dynamic and dynamic.soname else library.name
+        self.add_file(library, f"lib/{soname}")
+        link = self.prefix / "lib" / library.name
+        if not os.path.lexists(link):
+            link.symlink_to(soname)
+            self.bundled.add(link)
+
+    def add_opened(self, patterns: Iterable[str]) -> None:
+        if toolchain := self._space.toolchain:
+            for library in (path for pattern in patterns for path in sorted((toolchain / "lib").glob(pattern))):
+                self.add_file(library, library.relative_to(toolchain).as_posix())
+
+    def _set_run_path(self, binary: Path, dynamic: elf.Dynamic, own_folders: list[Path]) -> None:
+        kept = [entry for old in dynamic.run_path if (entry := self._portable(old, binary))]
+        wanted = [from_origin(folder, binary) for folder in (*own_folders, self.prefix / "lib")]
+        # The system toolchain should not need patchelf for a binary that is right as it is.
+        if self._space.toolchain or kept != dynamic.run_path or not set(wanted) <= set(kept):
+            run_path = ":".join(dict.fromkeys([*wanted, *kept]))
+            binary.chmod(binary.stat().st_mode | 0o200)
+            # Unlike RUNPATH, RPATH comes before LD_LIBRARY_PATH, so a stray copy cannot win.
+            process.output([self._patchelf(), "--force-rpath", "--set-rpath", run_path, binary])
+
+    def _portable(self, entry: str, binary: Path) -> str | None:
+        """A run path entry as it may stay in the install, or None."""
+        if entry.startswith(("$ORIGIN", "${ORIGIN}")):
+            return entry
+        path = PurePosixPath(entry)
+        for root in (PREFIX, self._space.seen(PREFIX), self._space.seen(DEPENDENCIES)):
+            if path.is_relative_to(root):
+                return from_origin(self.prefix / path.relative_to(root), binary)
+        of_the_machine = path.is_absolute() and not path.is_relative_to(self._space.seen(ROOT))
+        return entry if of_the_machine and not self._space.toolchain and path.name != "stubs" else None

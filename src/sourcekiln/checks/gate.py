@@ -1,0 +1,31 @@
+"""The feature gate. It reads what configure generated, since the CMake cache only repeats the request."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sourcekiln.errors import KilnError
+from sourcekiln.model.recipe import Expect
+
+
+def _fault(build: Path, expect: Expect) -> str | None:
+    file = build / expect.file
+    if not file.is_file():
+        return f"configure did not write {expect.file}"
+    text = file.read_text(encoding="utf-8", errors="replace")
+    if expect.contains and expect.contains not in text:
+        return f"{expect.file} lacks {expect.contains.strip()!r}"
+    if expect.lacks and expect.lacks in text:
+        return f"{expect.file} has {expect.lacks.strip()!r}"
+    return None
+
+
+def check_features(target: str, build: Path, expectations: Sequence[Expect], log: Path) -> None:
+    faults = [
+        f"{expect.feature}: {fault}" if expect.feature else fault
+        for expect in expectations
+        if (fault := _fault(build, expect))
+    ]
+    if faults:
+        raise KilnError(
+            "\n".join([f"{target} was configured, but not as asked", *faults]), f"CMake's own reasons are in {log}"
+        )

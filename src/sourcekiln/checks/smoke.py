@@ -1,0 +1,101 @@
+"""Running smoke programs, and watching which libraries they load.
+
+A program that exits with 0 has passed. It may also report checks of its own, one a line:
+
+    kiln-check STATUS NAME: DETAIL
+
+STATUS is `passed`, `failed`, `not-run`, or `no-device` for a check that lacks its accelerator.
+"""
+
+import os
+import re
+import signal
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sourcekiln import elf, process
+from sourcekiln.errors import KilnError, first_few
+from sourcekiln.model.check import Check
+
+TIME_LIMIT = 600
+_REPORT = re.compile(r"^kiln-check (passed|failed|not-run|no-device) ([^:\n]+): ?(.*?)\r?$", re.MULTILINE)
+_DEVICE_VARIABLES = re.compile(
+    r"CUDA_(VISIBLE_DEVICES|DEVICE_ORDER)|OCL_ICD_.*|OPENCV_OPENCL_DEVICE|DISPLAY|XAUTHORITY|SYSTEMROOT"
+)
+
+
+def missing_device(name: str, detail: str, *, required: bool) -> Check:
+    return Check(name, "failed", f"{detail}, and a device is required") if required else Check(name, "not-run", detail)
+
+
+def _clean_environment(scratch: Path) -> dict[str, str]:
+    # Containers find NVIDIA's driver through LD_LIBRARY_PATH. Nothing else on it may count.
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    driver = [folder for folder in folders if folder and Path(folder, "libcuda.so.1").exists()]
+    return {
+        **{name: value for name, value in os.environ.items() if _DEVICE_VARIABLES.fullmatch(name)},
+        **({"LD_LIBRARY_PATH": driver[0]} if driver else {}),
+        **dict.fromkeys(("HOME", "TMPDIR"), str(scratch)),
+        "PATH": os.defpath,
+        "LC_ALL": "C",
+        "LD_DEBUG": "files",
+        "LD_DEBUG_OUTPUT": str(scratch / ".loader"),
+    }
+
+
+class SmokeRun:
+    """Runs the programs of one install, and remembers what the loader did for each."""
+
+    def __init__(self, prefix: Path, *, require_device: bool) -> None:
+        self._prefix = prefix.resolve()
+        self._require_device = require_device
+        self._loaded: set[Path] = set()
+        self._programs_traced = 0
+
+    def run(self, name: str, command: Sequence[str | Path], *, traced: bool = True) -> list[Check]:
+        with TemporaryDirectory(prefix="kiln-smoke-") as folder:
+            scratch = Path(folder)
+            try:
+                result = process.capture(command, cwd=scratch, env=_clean_environment(scratch), timeout=TIME_LIMIT)
+            except KilnError as error:
+                return [Check(name, "failed", error.message)]
+            for trace in scratch.glob(".loader.*") if traced else ():
+                self._read_trace(trace.read_text(errors="replace"), Path(command[0]))
+        reports = _REPORT.findall(result.stdout.decode(errors="replace"))
+        checks = [
+            missing_device(title, detail, required=self._require_device)
+            if status == "no-device"
+            else Check(title, status, detail)
+            for status, title, detail in reports
+        ]
+        if result.returncode and not any(status == "failed" for status, _, _ in reports):
+            code = result.returncode
+            ending = f"exit status {code}" if code > 0 else str(signal.strsignal(-code))
+            checks.append(Check(name, "failed", f"{ending}: {process.last_words(result, 4)}".rstrip(": ")))
+        return checks or [Check(name, "passed", process.last_words(result, 1)[:200])]
+
+    def _read_trace(self, trace: str, program: Path) -> None:
+        """Keep what the install's own files asked for. A driver's libraries are the machine's business."""
+        places = {Path(path).name: Path(path) for path in re.findall(r"calling init: (.*)", trace)}
+        for name, asker in re.findall(r"file=(\S+) \[\d+\];  needed by (.*) \[\d+\]", trace):
+            ours = Path(asker) == program or Path(asker).resolve().is_relative_to(self._prefix)
+            if ours and name in places:
+                self._loaded.add(places[name])
+                self._programs_traced += 1
+
+    def check_libraries(self, must_be_ours: Collection[str] | None) -> Check:
+        """`must_be_ours` names libraries; None means all but the base system's."""
+        title = "libraries"
+        if not self._programs_traced:
+            return Check(title, "not-run", "the loader reported nothing: no dynamically linked program ran")
+        inside = {path for path in self._loaded if path.resolve().is_relative_to(self._prefix)}
+        strays = sorted(
+            str(path)
+            for path in self._loaded - inside
+            if (not elf.is_base_system(path.name) if must_be_ours is None else path.name in must_be_ours)
+        )
+        if strays:
+            return Check(title, "failed", f"loaded from outside the prefix: {first_few(strays)}")
+        others = "the base system's" if must_be_ours is None else "the machine's own"
+        return Check(title, "passed", f"{len({path.name for path in inside})} from the prefix; the rest are {others}")
