@@ -1,0 +1,3 @@
+from sourcekiln.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,74 @@
+"""Running tasks for a front end: results on stdout, and every error as a message and an exit status."""
+
+import errno
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from sourcekiln import report
+from sourcekiln.errors import KilnError
+from sourcekiln.frontend.arguments import Invocation
+from sourcekiln.planning.session import Session
+from sourcekiln.tasks.call import Call
+from sourcekiln.tasks.table import run_task
+
+INTERRUPTED = 130
+
+
+class Driver:
+    def __init__(self, invocation: Invocation, start: Path, typed_in: Path) -> None:
+        session = Session(start, invocation.options, typed_in)
+        self._json = invocation.json
+        named = [Call(session, target, invocation.flags) for target in invocation.targets]
+        self._calls = named or [Call(session, None, invocation.flags)]
+
+    def run(self, task: str) -> None:
+        if task not in ("verify", "targets"):  # a typo in the last target must not wait for the first one's build
+            for call in self._calls:
+                if call.named:
+                    call.resolve()
+        for call in self._calls[:1] if task == "targets" else self._calls:
+            try:
+                outcome = run_task(task, call)
+            except KilnError as error:
+                self._print_json(task, call, {"error": error.message})
+                raise
+            self._print_json(task, call, dict(outcome.data))
+            for line in outcome.text:
+                print(line, file=sys.stderr if self._json else sys.stdout, flush=True)
+            if outcome.failure:
+                raise outcome.failure
+
+    def _print_json(self, task: str, call: Call, data: dict[str, object]) -> None:
+        if self._json:
+            print(msgspec.json.encode({"task": task, "target": call.target or call.named, **data}).decode(), flush=True)
+
+
+def exit_status(action: Callable[[], object]) -> int:
+    """Run an action. Only a bug gets a traceback."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    # A cancelled CI job must end its compilers just as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
+    try:
+        action()
+    except KilnError as error:
+        report.say(error.render())
+        return error.exit_status
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        remedy = "`kiln clean --all` frees KILN_HOME" if error.errno == errno.ENOSPC else ""
+        place = f": {error.filename}" if error.filename else ""
+        report.say(KilnError(f"{error.strerror or error}{place}", remedy).render())
+        return 1
+    except KeyboardInterrupt:
+        report.say("interrupted; the same command goes on from here")
+        return INTERRUPTED
+    finally:
+        if previous is not None:
+            signal.signal(signal.SIGTERM, previous)
+    return 0

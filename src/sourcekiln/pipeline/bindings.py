@@ -1,0 +1,32 @@
+"""An install's Python bindings: as wheel files, and in an interpreter."""
+
+from functools import partial
+from pathlib import Path
+
+from sourcekiln import report
+from sourcekiln.artifacts import interpreter
+from sourcekiln.artifacts.wheel import build_wheels, wheel_version
+from sourcekiln.model.manifest import Manifest
+from sourcekiln.model.plan import Toolchain
+from sourcekiln.planning.session import Session
+from sourcekiln.toolchain.choice import choose_helpers
+from sourcekiln.toolchain.environment import helper
+
+
+def write_wheels(session: Session, prefix: Path, manifest: Manifest, output: Path) -> list[Path]:
+    store = session.store
+    patchelf = partial(helper, store, Toolchain(helpers=choose_helpers(store, session.pins)), "patchelf")
+    with store.scratch() as scratch:
+        return build_wheels(prefix, manifest, output, scratch, patchelf)
+
+
+def install_bindings(session: Session, prefix: Path, manifest: Manifest, python: Path) -> bool:
+    """Returns whether there was anything to do."""
+    assert manifest.wheel
+    if interpreter.has_wheel(python, manifest.wheel, wheel_version(manifest)):
+        return False
+    report.say(f"{manifest.target}: installing {manifest.wheel.name} {wheel_version(manifest)} for {python}")
+    with session.store.scratch() as output:
+        wheels = write_wheels(session, prefix, manifest, output)
+        interpreter.install_wheels(python, manifest.wheel, wheels, offline=session.store.network == "off")
+    return True

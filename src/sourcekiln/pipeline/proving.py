@@ -1,0 +1,66 @@
+"""The smoke stage: every check on an install. It needs the prefix and nothing else."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sourcekiln import devices
+from sourcekiln.artifacts import interpreter
+from sourcekiln.artifacts.prefix import is_system_prefix
+from sourcekiln.artifacts.wheel import wheel_version
+from sourcekiln.checks.device_code import check_architectures
+from sourcekiln.checks.smoke import SmokeRun, missing_device
+from sourcekiln.errors import first_few
+from sourcekiln.model.check import Check
+from sourcekiln.model.manifest import Manifest, damaged_files, read_manifests
+from sourcekiln.model.recipe import Backend, Smoke
+
+
+def run_programs(
+    run: SmokeRun, folder: Path, programs: Sequence[Smoke], backend: Backend, *, require_device: bool
+) -> Iterator[Check]:
+    for smoke in programs:
+        if smoke.needs_device and not devices.can_run(backend):
+            kind = "OpenCL" if backend == "opencl" else "CUDA"
+            yield missing_device(smoke.name, f"this machine has no {kind} device", required=require_device)
+        else:
+            yield from run.run(smoke.name, [folder / smoke.command[0], *smoke.command[1:]])
+    if not programs:
+        yield Check("smoke", "not-run", "the recipe has no smoke command")
+
+
+def check_install(prefix: Path, manifest: Manifest, python: Path | None, *, require_device: bool) -> list[Check]:
+    damaged = damaged_files(prefix, manifest)
+    if damaged:
+        checks = [Check("files", "failed", f"missing or changed: {first_few(damaged)}")]
+    else:
+        checks = [Check("files", "passed", f"all {len(manifest.files)} match the manifest")]
+    if manifest.cuda and manifest.device_code:
+        own = [prefix / name for name, record in manifest.files.items() if not record.bundled]
+        checks.append(check_architectures(own, manifest.cuda.architectures))
+
+    run = SmokeRun(prefix, require_device=require_device)
+    checks += run_programs(run, prefix, manifest.smoke, manifest.backend, require_device=require_device)
+    self_contained = manifest.toolchain == "locked" and not is_system_prefix(prefix)
+    shipped = {name.rpartition("/")[2] for each in read_manifests(prefix) for name in each.files}
+    checks.append(run.check_libraries(None if self_contained else shipped))
+    if python:
+        checks += _check_bindings(run, prefix, manifest, python)
+    return checks
+
+
+def _check_bindings(run: SmokeRun, prefix: Path, manifest: Manifest, python: Path) -> list[Check]:
+    wheel = manifest.wheel
+    if not wheel:
+        return [Check("python", "failed", "this install has no bindings; install it with --python")]
+    if not python.exists():
+        return [Check("python", "not-run", f"{python} is not on this machine")]
+    found, version = interpreter.inspect(python, wheel), wheel_version(manifest)
+    ours = Path(found.site, Path(wheel.package).name)
+    others = [f"{name} {other}" for name, other in found.distributions.items() if other != version]
+    if others or wheel.name not in found.distributions or not Path(found.found_at or "").is_relative_to(ours):
+        has = first_few(others) or found.found_at or "nothing"
+        return [Check("python package", "failed", f"{python} would import {has}, not {wheel.name} {version}")]
+    checks = [Check("python package", "passed", f"{wheel.name} {version}")]
+    if wheel.smoke:
+        checks += run.run("python", [python, "-I", prefix / wheel.smoke, manifest.backend, ours], traced=False)
+    return checks

@@ -1,0 +1,91 @@
+"""The first half of the install stage: a complete, self-contained prefix inside the work tree."""
+
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from sourcekiln import files
+from sourcekiln.artifacts.libraries import Bundler
+from sourcekiln.artifacts.relocate import relocate, require_inside_prefix
+from sourcekiln.build import cmake
+from sourcekiln.build.runner import Runner
+from sourcekiln.checks.device_code import check_architectures
+from sourcekiln.errors import KilnError
+from sourcekiln.model.manifest import FileRecord, Manifest, manifest_path
+from sourcekiln.model.plan import Plan
+from sourcekiln.model.recipe import BUILD, PREFIX, ROOT, Build, Value
+from sourcekiln.model.workspace import Workspace
+from sourcekiln.pipeline.steps import run_steps
+from sourcekiln.sources.assemble import copy_source_folder
+from sourcekiln.toolchain import conda
+from sourcekiln.toolchain.packages import spec_name
+
+
+def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jobs: int) -> None:
+    files.fresh_folder(plan.work / "stage")
+    runner = Runner(space, plan.target, "install").start()
+    cmake.install(runner, BUILD)
+    run_steps(runner, plan.variant, plan.build.after_install)
+    require_inside_prefix(space, plan.target)
+
+    bundler = Bundler(space, patchelf)
+    _require_device_code(plan, bundler.prefix)
+    bundler.make_self_contained()
+    bundler.add_opened(plan.build.opened_libraries)
+    if space.toolchain:
+        for package in plan.build.public_packages:
+            for name in conda.files_of(space.toolchain, spec_name(package)):
+                if header := re.fullmatch(r"(?:targets/[^/]+/)?(include/.*)", name):
+                    bundler.add_file(space.toolchain / name, header[1])
+    relocate(space, bundler)
+    if plan.build.smoke_project:
+        compile_smoke_project(runner, plan.recipe.name, plan.build, {"CMAKE_PREFIX_PATH": PREFIX}, jobs)
+        bundler.make_self_contained()
+    files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), _manifest(plan, bundler).encode())
+
+
+def _require_device_code(plan: Plan, prefix: Path) -> None:
+    if plan.variant.cuda and plan.build.device_code:
+        check = check_architectures(files.walk_files(prefix), plan.variant.cuda.architectures)
+        if check.status == "failed":
+            raise KilnError(
+                f"{plan.target} {check.detail}",
+                "have the project follow CMAKE_CUDA_ARCHITECTURES; if it has no kernels, set device-code = false",
+            )
+
+
+def compile_smoke_project(runner: Runner, recipe: str, build: Build, finding: Mapping[str, Value], jobs: int) -> None:
+    """Build it as a consumer would, and stage its programs. `finding` tells CMake where the install is."""
+    assert build.smoke_project
+    folder = ROOT / "smoke"
+    source = files.fresh_folder(runner.space.real(folder)) / "src"
+    copy_source_folder(build.smoke_project, source, ())
+    shutil.copy(Path(__file__).with_name("kiln_check.h"), source)
+    defines = {"CMAKE_BUILD_TYPE": "Release", "CMAKE_INSTALL_PREFIX": f"{PREFIX}/libexec/kiln/{recipe}"}
+    cmake.configure(runner, folder / "src", folder / "build", {**defines, **finding, **build.smoke_defines})
+    cmake.compile_all(runner, folder / "build", jobs)
+    cmake.install(runner, folder / "build")
+
+
+def _manifest(plan: Plan, bundler: Bundler) -> Manifest:
+    return Manifest(
+        recipe=plan.recipe.name,
+        backend=plan.variant.backend,
+        version=plan.variant.version,
+        key=plan.key("install"),
+        request=plan.request,
+        inputs=plan.inputs["install"],
+        toolchain="locked" if plan.toolchain.locked else "system",
+        packages={package.path: package.sha256 for package in plan.toolchain.packages},
+        cuda=plan.variant.cuda,
+        device_code=plan.build.device_code,
+        opened_libraries=tuple(plan.build.opened_libraries),
+        depends=tuple(dependency.recipe.name for dependency in plan.dependencies),
+        smoke=tuple(plan.build.smoke),
+        wheel=plan.build.wheel,
+        files={
+            path.relative_to(bundler.prefix).as_posix(): FileRecord.of(path, bundled=path in bundler.bundled)
+            for path in files.walk_files(bundler.prefix)
+        },
+    )

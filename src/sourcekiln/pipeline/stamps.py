@@ -1,0 +1,58 @@
+"""Which stages of a work tree are done. A stamp holds a stage's inputs, and is written last."""
+
+import json
+from pathlib import Path
+
+from sourcekiln import files
+from sourcekiln.artifacts.prefix import was_interrupted
+from sourcekiln.errors import first_few
+from sourcekiln.model.manifest import damaged_files, read_manifest
+from sourcekiln.model.plan import Inputs, Plan, Stage, differences
+from sourcekiln.model.workspace import staged_prefix
+
+STAGES: tuple[Stage, ...] = ("patch", "configure", "build", "install")
+
+
+def _stamp(plan: Plan, stage: Stage) -> Path:
+    return plan.work / "stamps" / f"{stage}.json"
+
+
+def read(plan: Plan, stage: Stage) -> Inputs | None:
+    result = {
+        "patch": plan.work / "src",
+        "configure": plan.work / "build/build.ninja",
+        "build": plan.work / "build/build.ninja",
+        "install": staged_prefix(plan.work),
+    }[stage]
+    try:
+        return dict(json.loads(_stamp(plan, stage).read_bytes())) if result.exists() else None
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def write(plan: Plan, stage: Stage) -> None:
+    files.write_atomically(_stamp(plan, stage), json.dumps(plan.inputs[stage], indent=1).encode())
+
+
+def forget(plan: Plan, *stages: Stage) -> None:
+    for stage in stages:
+        _stamp(plan, stage).unlink(missing_ok=True)
+
+
+def why_stale(plan: Plan, stage: Stage) -> list[str]:
+    """Nothing, for a stage that is current. Here `install` means the staged install."""
+    done = read(plan, stage)
+    return ["it has not run"] if done is None else differences(done, plan.inputs[stage])
+
+
+def why_not_installed(plan: Plan) -> list[str]:
+    """Nothing, if the prefix holds this plan's install, whole."""
+    for member in reversed(plan.stack()):
+        manifest = read_manifest(plan.prefix, member.recipe.name)
+        if not manifest:
+            return [f"{member.target} is not in the prefix"]
+        if changes := differences(manifest.inputs, member.inputs["install"]):
+            return changes
+        if damaged := damaged_files(plan.prefix, manifest, trust_times=True):
+            return [f"missing or changed in the prefix: {first_few(damaged)}"]
+    return ["the last install was interrupted"] if was_interrupted(plan.prefix) else []

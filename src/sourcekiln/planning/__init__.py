@@ -1,0 +1,1 @@
+"""From settings and a target's name to one immutable plan."""

@@ -1,0 +1,97 @@
+"""What each stage depends on. A stage's key is the hash of these words, so `plan` can say what changed."""
+
+import inspect
+import re
+from collections.abc import Collection, Sequence
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from sourcekiln import files
+from sourcekiln.build.cmake import cmake_text
+from sourcekiln.model.plan import CONTENTS, Inputs, PinnedPart, Plan, Stage
+from sourcekiln.model.recipe import Step
+from sourcekiln.store.tree import list_source_folder, tree_hash
+from sourcekiln.toolchain import system
+
+ENGINE_REVISION = "1"
+"""Raise it when a change to sourcekiln alters what the same inputs produce."""
+_READ_BY_CMAKE = re.compile(r"CMakeLists\.txt$|\.(cmake|in)$")
+
+
+def _short(value: object) -> str:
+    return files.digest(msgspec.to_builtins(value))[:16]
+
+
+def folder_inputs(label: str, folder: Path, unhashed: Collection[Path]) -> Inputs:
+    """An edit that leaves the file names and CMake's files alone needs no new configure."""
+    listing = list_source_folder(folder, unhashed)
+    layout = {path: record if _READ_BY_CMAKE.search(path) else None for path, record in listing.items()}
+    return {f"layout of {label}": _short(layout), f"{CONTENTS} {label}": tree_hash(listing)}
+
+
+def source_inputs(parts: Sequence[PinnedPart], patches: Sequence[Path], unhashed: Collection[Path]) -> Inputs:
+    inputs: Inputs = {}
+    for index, pinned in enumerate(parts, 1):
+        part = pinned.part
+        pin = f"sha256 {pinned.sha256}" if pinned.sha256 else f"tree {pinned.tree}" if pinned.tree else "folder"
+        commit = f", commit {pinned.commit}" if pinned.commit else ""
+        inputs[f"source {index}"] = f"{part.name} ({part.subfolder} at {part.destination}), {pin}{commit}"
+        if pinned.folder:
+            inputs |= folder_inputs(part.name, pinned.folder, unhashed)
+        for order, pull in enumerate(pinned.pulls, 1):
+            inputs[f"pull {order} of {part.name}"] = f"#{pull.number}, head {pull.pin.head}, changes {pull.pin.tree}"
+    for order, patch in enumerate(patches, 1):
+        inputs[f"patch {order}"] = f"{patch.name}, sha256 {files.sha256_of(patch)}"
+    return inputs
+
+
+def _fingerprint(step: Step) -> str:
+    """A function stands for the whole file that defines it."""
+    if isinstance(step, msgspec.Struct):
+        return repr(step)
+    if isinstance(step, partial):
+        return f"{_fingerprint(step.func)} with {_short(repr((step.args, step.keywords)))}"
+    code = step if inspect.isroutine(step) else type(step)
+    return f"{code.__name__}, from a file with sha256 {files.sha256_of(Path(inspect.getfile(code)))[:16]}"
+
+
+def _steps(label: str, steps: Sequence[Step]) -> Inputs:
+    return {f"{label} {order}": _fingerprint(step) for order, step in enumerate(steps, 1)}
+
+
+def _configuration(plan: Plan) -> Inputs:
+    variant, toolchain = plan.variant, plan.toolchain
+    inputs = {"engine": ENGINE_REVISION, "target": plan.target, "version": variant.version}
+    inputs |= {f"option {name}": str(cmake_text(value)) for name, value in variant.options.items()}
+    if variant.cuda:
+        inputs |= {"cuda": variant.cuda.toolkit, "cuda-arch": " ".join(variant.cuda.architectures.spelled())}
+    if toolchain.locked:
+        pins = [package.sha256 for package in (*toolchain.packages, *toolchain.helpers)]
+        inputs["toolchain"] = f"locked, {len(toolchain.packages)} packages, {_short(pins)}"
+    else:
+        inputs |= {"toolchain": "system"} | system.identify(toolchain.programs)
+    inputs["sandbox"] = "on" if toolchain.sandboxed else "off"
+    inputs["cmake folder"] = plan.build.cmake_folder
+    inputs |= {f"depends on {dependency.target}": dependency.key("install") for dependency in plan.dependencies}
+    inputs |= {f"define {name}": str(cmake_text(value)) for name, value in sorted(plan.defines.items())}
+    inputs["feature gate"] = _short(plan.build.expect)
+    return inputs | _steps("before configure", plan.build.before_configure)
+
+
+def _installation(plan: Plan) -> Inputs:
+    build = plan.build
+    smoke_sources = build.smoke_project and tree_hash(list_source_folder(build.smoke_project, ()))
+    smoke_defines = {name: str(value) for name, value in build.smoke_defines.items()}
+    return _steps("after install", build.after_install) | {
+        "bundled": _short([build.public_packages, build.opened_libraries]),
+        "smoke": _short([build.smoke, smoke_sources, smoke_defines, build.device_code]),
+        **({"wheel": _short(build.wheel)} if build.wheel else {}),
+    }
+
+
+def stage_inputs(plan: Plan, source: Inputs) -> dict[Stage, Inputs]:
+    build = source | _configuration(plan)
+    configure = {name: value for name, value in build.items() if not name.startswith(CONTENTS)}
+    return {"patch": source, "configure": configure, "build": build, "install": build | _installation(plan)}

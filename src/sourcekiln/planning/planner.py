@@ -1,0 +1,185 @@
+"""Making the plan for a target."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sourcekiln import files
+from sourcekiln.artifacts import interpreter
+from sourcekiln.errors import UsageError
+from sourcekiln.model.cuda import Cuda
+from sourcekiln.model.options import BuildOptions, Options, build_options
+from sourcekiln.model.plan import Inputs, Plan
+from sourcekiln.model.recipe import CUDA_BACKENDS, Backend, Build, Recipe, Value, Variant
+from sourcekiln.planning import variant as asked
+from sourcekiln.planning.inputs import folder_inputs, source_inputs, stage_inputs
+from sourcekiln.planning.session import Session
+from sourcekiln.settings.schema import RecipeTable
+from sourcekiln.settings.toml_recipe import parts_of
+from sourcekiln.sources.pinning import pin_source
+from sourcekiln.toolchain import system
+from sourcekiln.toolchain.choice import choose_toolchain
+from sourcekiln.toolchain.cuda import choose_cuda, locked_toolkits
+from sourcekiln.toolchain.packages import select_packages, this_platform, toolchain_specs
+
+
+def make_plan(session: Session, recipe: Recipe, backend: Backend, given: Options, above: tuple[str, ...] = ()) -> Plan:
+    """`above` names the recipes that this one is being planned for, as their dependency."""
+    target = f"{recipe.name}-{backend}"
+    _require_platform(recipe)
+    options = session.settings.options(given, recipe.name)
+    if above:
+        options.pop("python", None)
+        options["version"] = recipe.version
+    table = session.settings.recipes.get(recipe.name, RecipeTable())
+
+    # Whatever can be refused is refused before the first download.
+    locked = options.get("toolchain", "locked") == "locked"
+    programs = {} if locked else system.find_programs(cuda=backend in CUDA_BACKENDS)
+    cuda, notes = _cuda(recipe, backend, options, given, programs)
+    python = Path(options["python"]) if options.get("python") else None
+    variant = Variant(
+        version=options.get("version", recipe.version),
+        backend=backend,
+        options=asked.resolve_options(recipe, table, given),
+        build_type=options.get("build_type", "Release"),
+        locked=locked,
+        cuda=cuda,
+        python=interpreter.inspect(python).version if python else None,
+    )
+    build = recipe.build(variant)
+    if python and not build.wheel:
+        if "python" in given:
+            raise UsageError(f"{recipe.name} has no Python bindings", "leave out --python")
+        python = None
+    parts = parts_of(recipe.name, build)
+    asked.check_layout(target, parts, build)
+    user_defines = asked.user_defines(table, variant, build, given)
+    defines = {**_standard_defines(variant), **build.defines, **user_defines}
+    patches = asked.patches_for(build, variant, given)
+    pulls = asked.pulls_for(table, given)
+
+    store, pins = session.store, session.pins
+    specs = toolchain_specs(build.packages, cuda.toolkit if cuda else None) if locked else ()
+    packages = select_packages(store, pins, specs, recipe.locks) if locked else ()
+    toolchain, isolation_notes = choose_toolchain(store, pins, options.get("sandbox", "auto"), packages, programs)
+    dependencies = _dependencies(session, build, variant, options, (*above, recipe.name))
+    pinned = pin_source(store, pins, parts, pulls)
+
+    prefix = session.prefix_of(recipe, backend)
+    unhashed = _never_source(session, prefix)
+    source = source_inputs(pinned, patches, unhashed)
+    edited = session.edit_folder(target) if session.edit_folder(target).is_dir() else None
+    if edited:
+        source |= _edit_inputs(edited, source)
+        notes.append(f"{target} is built from the edited source in {edited}")
+    plan = Plan(
+        recipe=recipe,
+        variant=variant,
+        build=build,
+        request=_portable(build_options(given), session.settings.project),
+        parts=pinned,
+        patches=patches,
+        edited=edited,
+        unhashed=unhashed,
+        toolchain=toolchain,
+        defines={name: value for name, value in defines.items() if value is not None},
+        user_defines=frozenset(user_defines),
+        dependencies=dependencies,
+        python=python,
+        prefix=prefix,
+        work=session.work_root / target,
+        inputs={},
+        notes=tuple(dict.fromkeys([*notes, *isolation_notes, *(n for d in dependencies for n in d.notes)])),
+    )
+    _require_one_of_each(plan)
+    return replace(plan, inputs=stage_inputs(plan, source))
+
+
+def _require_platform(recipe: Recipe) -> None:
+    here = this_platform()
+    if recipe.platforms and here not in recipe.platforms:
+        reason = recipe.lacks.get(here, f"it is written for {', '.join(recipe.platforms)}")
+        raise UsageError(f"{recipe.name} does not build on {here}: {reason}")
+
+
+def _cuda(
+    recipe: Recipe, backend: Backend, options: Options, given: Options, programs: dict[str, Path]
+) -> tuple[Cuda | None, list[str]]:
+    target = f"{recipe.name}-{backend}"
+    if backend not in CUDA_BACKENDS:
+        unused = "cuda" in given or "cuda_arch" in given
+        return None, [f"{target} has no CUDA in it, so --cuda and --cuda-arch do not apply"] if unused else []
+    toolkits = system.toolkit_of(programs["nvcc"]) if programs else locked_toolkits(recipe.toolkits)
+    return choose_cuda(target, toolkits, options.get("cuda"), options.get("cuda_arch"))
+
+
+def _standard_defines(variant: Variant) -> dict[str, Value]:
+    defines: dict[str, Value] = {"CMAKE_BUILD_TYPE": variant.build_type, "CMAKE_INSTALL_LIBDIR": "lib"}
+    if not variant.locked:  # the machine's libraries stay where they are, and must be found there
+        defines |= {"CMAKE_INSTALL_RPATH": "$ORIGIN;$ORIGIN/../lib", "CMAKE_INSTALL_RPATH_USE_LINK_PATH": True}
+    if variant.cuda:
+        defines["CMAKE_CUDA_ARCHITECTURES"] = variant.cuda.architectures.for_cmake()
+        defines["CMAKE_CUDA_RUNTIME_LIBRARY"] = "Shared"
+    return defines
+
+
+def _dependencies(
+    session: Session, build: Build, variant: Variant, options: Options, above: tuple[str, ...]
+) -> tuple[Plan, ...]:
+    """One toolchain, one build type and one CUDA for the whole stack."""
+    plans = []
+    for dependency in build.depends:
+        if dependency.recipe in above:
+            raise UsageError(f"recipes depend on each other: {' -> '.join([*above, dependency.recipe])}")
+        recipe, backend = session.registry.resolve(f"{dependency.recipe}-{dependency.backend or variant.backend}")
+        shared: Options = {
+            "toolchain": options.get("toolchain", "locked"),
+            "sandbox": options.get("sandbox", "auto"),
+            "build_type": options.get("build_type", "Release"),
+        }
+        if variant.cuda and backend in CUDA_BACKENDS:
+            shared |= {"cuda": variant.cuda.toolkit, "cuda_arch": " ".join(variant.cuda.architectures.spelled())}
+        plans.append(make_plan(session, recipe, backend, shared, above))
+    return tuple(plans)
+
+
+def _require_one_of_each(plan: Plan) -> None:
+    seen: dict[str, str] = {}
+    for member in plan.stack():
+        if seen.setdefault(member.recipe.name, member.target) != member.target:
+            raise UsageError(f"{plan.target} needs both {seen[member.recipe.name]} and {member.target} in one prefix")
+
+
+def _never_source(session: Session, prefix: Path) -> frozenset[Path]:
+    """So that a project can be its own source folder."""
+    ours = ("kiln.toml", "kiln.lock", "edits", "vendor/archives", "vendor/trees", "vendor/conda")
+    return frozenset({prefix, session.settings.home, *(session.settings.project / name for name in ours)})
+
+
+def edit_base_file(edited: Path) -> Path:
+    """Holds the key of the source that an edit began from."""
+    return edited.with_name(f"{edited.name}.base")
+
+
+def _edit_inputs(edited: Path, source: Inputs) -> Inputs:
+    base = edit_base_file(edited)
+    if not base.is_file() or base.read_text() != files.digest(source):
+        raise UsageError(
+            f"{edited} was not made from this version, these patches and these pull requests",
+            "go back to the options that `kiln edit` had and run `kiln export`, or move that folder away",
+        )
+    return folder_inputs("the edit", edited, ())
+
+
+def _portable(request: BuildOptions, project: Path) -> BuildOptions:
+    """A manifest names the project's files as the project does, wherever it is checked out."""
+
+    def portable(path: str) -> str:
+        return f"./{Path(path).relative_to(project).as_posix()}" if Path(path).is_relative_to(project) else path
+
+    if "patches" in request:
+        request["patches"] = [portable(patch) for patch in request["patches"]]
+    if request.get("python"):
+        request["python"] = portable(request["python"])
+    return request

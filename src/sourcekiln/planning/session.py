@@ -1,0 +1,53 @@
+"""One run's view of a project."""
+
+from pathlib import Path
+
+from sourcekiln import files
+from sourcekiln.errors import UsageError
+from sourcekiln.model.options import Options
+from sourcekiln.model.recipe import Recipe
+from sourcekiln.settings.load import anchored, checked, load_settings
+from sourcekiln.settings.registry import Registry
+from sourcekiln.store.blobs import Store
+from sourcekiln.store.pins import Pins
+
+
+class Session:
+    def __init__(self, start: Path, given: Options, typed_in: Path | None = None) -> None:
+        """The project is found from `start`. Relative paths among the options mean `typed_in`."""
+        self.settings = settings = load_settings(start)
+        self.given = anchored(checked(given, "the options"), typed_in or Path.cwd())
+        self.options = settings.options(self.given)
+        self.registry = Registry(settings)
+        self.store = Store(
+            settings.home,
+            settings.project,
+            self.options.get("network", "all"),
+            settings.mirrors,
+            settings.registry_mirror("conda_mirror"),
+            settings.registry_mirror("debian_mirror"),
+        )
+        self.pins = Pins(settings.project, settings.home)
+
+    def default_target(self) -> str:
+        if target := self.settings.default_target:
+            return target
+        own = [target for target in self.registry.targets() if target.rpartition("-")[0] in self.settings.recipes]
+        if len(own) == 1:
+            return own[0]
+        raise UsageError(
+            "no target was named, and the project has no default",
+            f'name one, or put default = "{own[0] if own else "opencv-cpu"}" in kiln.toml; `kiln targets` lists them',
+        )
+
+    def prefix_of(self, recipe: Recipe, backend: str) -> Path:
+        named = self.settings.options(self.given, recipe.name).get("prefix")
+        return Path(named) if named else self.settings.project / "install" / f"{recipe.name}-{backend}"
+
+    @property
+    def work_root(self) -> Path:
+        """Holds this project's work trees, one for each target."""
+        return self.settings.home / "work" / files.digest(str(self.settings.project))[:12]
+
+    def edit_folder(self, target: str) -> Path:
+        return self.settings.project / "edits" / target

@@ -1,0 +1,107 @@
+"""Checking what the user asked of a recipe: its options, definitions, patches and pull requests."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from sourcekiln.errors import UsageError, unknown_name
+from sourcekiln.model.options import Options
+from sourcekiln.model.recipe import Build, OptionValue, Recipe, Value, Variant
+from sourcekiln.model.source import Part, Patch, Pull
+from sourcekiln.settings.schema import BackendTable, RecipeTable
+from sourcekiln.settings.toml_recipe import as_build_value
+
+_TRUTHS = {"on": True, "true": True, "yes": True, "1": True, "off": False, "false": False, "no": False, "0": False}
+_RESERVED_BY_ALL = {
+    "CMAKE_INSTALL_PREFIX": "--prefix",
+    "CMAKE_BUILD_TYPE": "--build-type",
+    "CMAKE_CUDA_ARCHITECTURES": "--cuda-arch",
+}
+
+
+def resolve_options(recipe: Recipe, table: RecipeTable, given: Options) -> dict[str, OptionValue]:
+    values = {name: option.default for name, option in recipe.options.items()}
+    for name, value in {**table.options, **given.get("options", {})}.items():
+        if name not in recipe.options:
+            raise unknown_name(f"{recipe.name} option", name, recipe.options)
+        option = recipe.options[name]
+        text = ",".join(value) if isinstance(value, list) else str(value)
+        if isinstance(option.default, bool):
+            if text.lower() not in _TRUTHS:
+                raise UsageError(f"the {recipe.name} option {name} is on or off, not {text!r}")
+            values[name] = _TRUTHS[text.lower()]
+        elif option.choices and text not in option.choices:
+            raise unknown_name("value", text, option.choices, f"the {recipe.name} option {name}")
+        else:
+            values[name] = text
+    return values
+
+
+def user_defines(table: RecipeTable, variant: Variant, build: Build, given: Options) -> dict[str, Value]:
+    own = table.backends.get(variant.backend, BackendTable())
+    reserved = {**_RESERVED_BY_ALL, **build.reserved}
+    defines: dict[str, Value] = {}
+    for typed_name, value in [*table.defines.items(), *own.defines.items(), *given.get("defines", {}).items()]:
+        name = typed_name.partition(":")[0]
+        if not re.fullmatch(r"[\w./+-]+", name):
+            raise UsageError(f"{typed_name!r} is not the name of a CMake definition")
+        if name in reserved:
+            raise UsageError(f"{name} cannot be set as a definition", f"use {reserved[name]}")
+        if isinstance(value, str) and re.search(r"[\n\0]", value):
+            raise UsageError(f"the value of {name} has a line break or a NUL, which CMake would cut it at")
+        defines[name] = as_build_value(value) if isinstance(value, str) else value
+    return defines
+
+
+def _applies(patch: Patch, variant: Variant) -> bool:
+    if patch.backends and variant.backend not in patch.backends:
+        return False
+    if not patch.versions:
+        return True
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        return SpecifierSet(patch.versions).contains(Version(variant.version), prereleases=True)
+    except (InvalidSpecifier, InvalidVersion) as error:
+        raise UsageError(
+            f"cannot tell whether {patch.file.name} applies: {error}", 'write versions = ">=1.2,<2"'
+        ) from None
+
+
+def patches_for(build: Build, variant: Variant, given: Options) -> tuple[Path, ...]:
+    paths = [patch.file for patch in build.patches if _applies(patch, variant)]
+    paths += map(Path, given.get("patches", []))
+    for path in paths:
+        if not path.is_file():
+            raise UsageError(f"the patch {path} does not exist")
+    return tuple(dict.fromkeys(paths))
+
+
+def pulls_for(table: RecipeTable, given: Options) -> list[Pull]:
+    pulls = [Pull(pull) if isinstance(pull, int) else pull for pull in table.pulls]
+    for text in map(str, given.get("pulls", [])):
+        spelled = re.fullmatch(r"(?:(.+):)?[#!]?(\d+)(/merge)?", text)
+        if not spelled:
+            raise UsageError(f"cannot read the pull request {text!r}", "write 12, PART:12 or 12/merge")
+        pulls.append(Pull(int(spelled[2]), spelled[1], checkout="merge" if spelled[3] else None))
+    if any(pull.number < 1 for pull in pulls):
+        raise UsageError("a pull request's number must be positive")
+    return list(dict.fromkeys(pulls))
+
+
+def check_layout(target: str, parts: Sequence[Part], build: Build) -> None:
+    names = [part.name for part in parts]
+    if not parts or len(set(names)) < len(names) or not all(part.origins for part in parts):
+        raise UsageError(f"{target} needs source parts with origins, each with a `name` of its own")
+    relative: Mapping[str, list[str]] = {
+        "source folder": [build.cmake_folder, *(path for part in parts for path in (part.destination, part.subfolder))],
+        "smoke program": [smoke.command[0] for smoke in build.smoke],
+        "expected file": [expect.file for expect in build.expect],
+    }
+    for kind, paths in relative.items():
+        for path in map(PurePosixPath, paths):
+            if path.is_absolute() or ".." in path.parts:
+                raise UsageError(f"the {kind} {str(path)!r} of {target} must be a relative path without `..`")
+    if any(not (expect.contains or expect.lacks) for expect in build.expect):
+        raise UsageError(f"each `expect` of {target} needs `contains` or `lacks`")

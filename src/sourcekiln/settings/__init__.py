@@ -1,0 +1,1 @@
+"""The command line, KILN_* variables and kiln.toml: read once, validated, and put in order."""

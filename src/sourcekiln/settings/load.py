@@ -1,0 +1,128 @@
+"""Finding the project, and reading its settings."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from msgspec import Struct
+
+from sourcekiln import files, report
+from sourcekiln.errors import UsageError, nearest, unknown_name
+from sourcekiln.model.options import Options
+from sourcekiln.model.validation import convert
+from sourcekiln.settings.schema import ProjectTable, RecipeTable
+
+_SINGLE_VALUES = [name for name in Options.__annotations__ if name not in ("defines", "options", "pulls", "patches")]
+_OTHER_VARIABLES = ("HOME", "TARGET", "MIRRORS", "CONDA_MIRROR", "DEBIAN_MIRROR")
+
+
+class Settings(Struct, frozen=True):
+    project: Path
+    home: Path
+    file: ProjectTable
+    recipes: Mapping[str, RecipeTable]
+    variables: Options
+
+    @property
+    def default_target(self) -> str | None:
+        return os.environ.get("KILN_TARGET") or self.file.default
+
+    @property
+    def mirrors(self) -> list[str]:
+        listed = os.environ.get("KILN_MIRRORS")
+        return [mirror.strip() for mirror in listed.split(",") if mirror.strip()] if listed else self.file.mirrors
+
+    def registry_mirror(self, name: str) -> str | None:
+        return os.environ.get(f"KILN_{name.upper()}") or getattr(self.file, name)
+
+    def options(self, given: Options, recipe: str = "") -> Options:
+        """The command line, over the variables, over the recipe's table, over the top of the file."""
+        tables = [self.file, self.recipes.get(recipe)]
+        from_file = {
+            name: _as_option(name, value)
+            for table in tables
+            for name in _SINGLE_VALUES
+            if (value := getattr(table, name, None)) is not None
+        }
+        return anchored(cast(Options, from_file), self.project) | self.variables | given
+
+
+def _as_option(name: str, value: object) -> object:
+    """TOML lets people write 12.9 without quotes, and architectures as a list."""
+    if name not in ("cuda", "cuda_arch"):
+        return value
+    words = value if isinstance(value, list) else [value]
+    whole = name == "cuda_arch"
+    return " ".join(f"{w:.0f}" if whole and isinstance(w, float) and w >= 20 else str(w) for w in words)
+
+
+def checked(options: Mapping[str, Any], where: str) -> Options:
+    for name in options:
+        if name not in Options.__annotations__:
+            raise unknown_name("option", name, Options.__annotations__, where)
+    return convert(options, Options, where, strict=False)
+
+
+def anchored(options: Options, folder: Path) -> Options:
+    """Make the paths absolute. Links stay, since an environment's interpreter is one."""
+
+    def absolute(path: str) -> str:
+        return os.path.normpath(folder / Path(path).expanduser())
+
+    result = options.copy()
+    if "prefix" in options:
+        result["prefix"] = absolute(options["prefix"])
+    if "patches" in options:
+        result["patches"] = [absolute(patch) for patch in options["patches"]]
+    if python := options.get("python"):
+        result["python"] = absolute((Path(python).name == python and shutil.which(python)) or python)
+    return result
+
+
+def _find_settings(start: Path) -> tuple[Path, object, str]:
+    for folder in (start, *start.parents):
+        if (file := folder / "kiln.toml").is_file():
+            return folder, files.read_toml(file), str(file)
+        if (file := folder / "pyproject.toml").is_file() and b"kiln" in file.read_bytes():
+            tools = files.read_toml(file).get("tool")
+            if isinstance(tools, dict) and "kiln" in tools:
+                return folder, tools["kiln"], f"{file} [tool.kiln]"
+    return start, {}, ""
+
+
+def _read_variables() -> Options:
+    known = [f"KILN_{name.upper()}" for name in (*_SINGLE_VALUES, *_OTHER_VARIABLES)]
+    options: Options = {}
+    for variable, value in os.environ.items():
+        name = variable.removeprefix("KILN_").lower()
+        if variable in known and name in _SINGLE_VALUES and value:
+            options |= checked({name: value}, variable)
+        elif variable.startswith("KILN_") and variable not in known:
+            close = nearest(name, (each.removeprefix("KILN_") for each in known))
+            report.note(f"{variable} is not a setting" + (f"; did you mean KILN_{close}?" if close else ""))
+    return anchored(options, Path.cwd())
+
+
+def _home() -> Path:
+    if named := os.environ.get("KILN_HOME"):
+        return Path(named).expanduser().resolve()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("sourcekiln", appauthor=False).resolve()
+
+
+def load_settings(start: Path) -> Settings:
+    project, table, where = _find_settings(start.resolve())
+    file = convert(table, ProjectTable, where)
+    for name in file.recipes:
+        require_recipe_name(name)
+    recipes = {name: convert(each, RecipeTable, f"{where} [recipes.{name}]") for name, each in file.recipes.items()}
+    return Settings(project, _home(), file, recipes, _read_variables())
+
+
+def require_recipe_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][\w+-]*", name, re.ASCII):
+        raise UsageError(f"{name!r} cannot be a recipe's name", "use letters, digits, - and _")

@@ -1,0 +1,103 @@
+"""All the recipes that a project knows: built in, from entry points, from files, and from kiln.toml."""
+
+import runpy
+from collections.abc import Callable
+from functools import cached_property, partial
+from importlib import import_module
+from pathlib import Path
+
+from sourcekiln import devices, report
+from sourcekiln.errors import KilnError, UsageError, nearest, unknown_name
+from sourcekiln.model.recipe import BACKENDS, Backend, Recipe
+from sourcekiln.settings.load import Settings, require_recipe_name
+from sourcekiln.settings.toml_recipe import recipe_from_table
+
+ENTRY_POINT_GROUP = "sourcekiln.recipes"
+_BUILT_IN = Path(__file__).parents[1] / "recipes"
+
+
+class Registry:
+    """Loads a recipe only when it is asked for, to keep an idle run quick."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._loaders: dict[str, Callable[[], object]] = {
+            module.parent.name: partial(_built_in, module.parent.name) for module in _BUILT_IN.glob("*/__init__.py")
+        }
+        self._from_files = {
+            recipe.name: recipe for file in settings.file.recipe_files for recipe in _read(settings.project / file)
+        }
+        for name, table in settings.recipes.items():
+            if table.source is None and not self._base(name):
+                close = nearest(name, set(self.names()) - {name})
+                raise UsageError(
+                    f"[recipes.{name}] has no `source`, and there is no such recipe to adjust",
+                    f"did you mean {close!r}?" if close else 'add one, such as source = { path = "." }',
+                )
+
+    @cached_property
+    def _installed(self) -> dict[str, Callable[[], object]]:
+        from importlib.metadata import entry_points
+
+        return {entry.name: entry.load for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+    def names(self) -> list[str]:
+        return sorted({*self._loaders, *self._installed, *self._from_files, *self._settings.recipes})
+
+    def _base(self, name: str) -> Recipe | None:
+        if name in self._from_files:
+            return self._from_files[name]
+        load = self._loaders.get(name) or self._installed.get(name)
+        recipe = load() if load else None
+        if load and not (isinstance(recipe, Recipe) and recipe.name == name):
+            raise UsageError(f"the entry point {name} must be a Recipe of that name")
+        return recipe if isinstance(recipe, Recipe) else None
+
+    def recipe(self, name: str) -> Recipe:
+        base = self._base(name)
+        if table := self._settings.recipes.get(name):
+            return recipe_from_table(name, table, base, self._settings.project)
+        if not base:
+            raise unknown_name("recipe", name, self.names())
+        return base
+
+    def targets(self) -> list[str]:
+        return [f"{name}-{backend}" for name in self.names() for backend in self.recipe(name).backends]
+
+    def resolve(self, target: str) -> tuple[Recipe, Backend]:
+        name, _, wanted = target.rpartition("-")
+        if wanted not in (*BACKENDS, "auto") or not (name in self._settings.recipes or self._base(name)):
+            raise unknown_name("target", target, self.targets())
+        recipe = self.recipe(name)
+        for backend in reversed(BACKENDS):
+            if backend in recipe.backends and backend == wanted:
+                return recipe, backend
+            if backend in recipe.backends and wanted == "auto" and devices.can_run(backend):
+                report.note(f"{target} is {name}-{backend}, the best backend that this machine can run")
+                return recipe, backend
+        have = f"it has {', '.join(f'{name}-{backend}' for backend in recipe.backends)}"
+        if wanted == "auto":
+            raise KilnError(f"this machine has no device for any backend of {name}", have)
+        reason = f": {recipe.lacks[wanted]}" if wanted in recipe.lacks else ""
+        raise UsageError(f"{name} has no {wanted} backend{reason}", have)
+
+
+def _built_in(name: str) -> object:
+    return import_module(f"sourcekiln.recipes.{name}").recipe
+
+
+def _read(file: Path) -> list[Recipe]:
+    try:
+        names = runpy.run_path(str(file))
+    except Exception as error:  # whatever is wrong there is the user's to mend, and needs only its line
+        from traceback import extract_tb
+
+        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == str(file)]
+        place = f"{file}, line {lines[-1]}" if lines else file
+        raise UsageError(f"cannot load recipes from {place}: {type(error).__name__}: {error}") from None
+    recipes = [value for value in names.values() if isinstance(value, Recipe)]
+    if not recipes:
+        raise UsageError(f"{file} defines no Recipe at its top level")
+    for recipe in recipes:
+        require_recipe_name(recipe.name)
+    return recipes

@@ -1,0 +1,91 @@
+"""What kiln.toml may hold."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from sourcekiln.model.options import BuildType, Jobs, Network, SandboxPolicy, ToolchainKind
+from sourcekiln.model.recipe import Backend, Expect
+from sourcekiln.model.source import Pull
+
+Command = Annotated[list[str], Meta(min_length=1)]
+Defines = dict[str, str | int | bool]
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    pass
+
+
+class SourceTable(_Table, frozen=True):
+    url: str | list[str] | None = None
+    pypi: str | None = None
+    debian: str | None = None
+    suite: str | None = None
+    git: str | None = None
+    rev: str | None = None
+    path: str | None = None
+    sha256: str | None = None
+    tree: str | None = None
+    name: str | None = None
+    destination: str = "."
+    subfolder: str = "."
+    upstream: str | None = None
+
+
+class PatchTable(_Table, frozen=True):
+    file: str
+    versions: str = ""
+    backends: list[Backend] = []
+
+
+class BackendTable(_Table, frozen=True):
+    """These may also stand in the recipe's own table, for all of its backends."""
+
+    defines: Defines = {}
+    packages: list[str] = []
+    expect: list[Expect] = []
+    smoke: Command | None = None
+    device_code: bool | None = None
+
+
+class RecipeTable(BackendTable, frozen=True):
+    description: str | None = None
+    version: str | None = None
+    source: SourceTable | list[SourceTable] | None = None
+    upstream: str | None = None
+    pulls: list[int | Pull] = []
+    patches: list[str | PatchTable] = []
+    skip_patches: list[str] = []
+    depends: list[str] = []
+    cmake_folder: str | None = None
+    before_configure: list[Command] = []
+    after_install: list[Command] = []
+    public_packages: list[str] = []
+    smoke_project: str | None = None
+    backends: dict[str, BackendTable] = {}
+    options: dict[str, str | bool | list[str]] = {}
+    cuda: str | float | None = None
+    cuda_arch: str | float | list[str | float] | None = None
+    build_type: BuildType | None = None
+    python: str | None = None
+    prefix: str | None = None
+
+
+class ProjectTable(_Table, frozen=True):
+    default: str | None = None
+    recipe_files: list[str] = []
+    mirrors: list[str] = []
+    conda_mirror: str | None = None
+    debian_mirror: str | None = None
+    toolchain: ToolchainKind | None = None
+    sandbox: SandboxPolicy | None = None
+    network: Network | None = None
+    jobs: Jobs | None = None
+    require_device: bool | None = None
+    verbose: bool | None = None
+    cuda: str | float | None = None
+    cuda_arch: str | float | list[str | float] | None = None
+    build_type: BuildType | None = None
+    python: str | None = None
+    prefix: str | None = None
+    recipes: dict[str, object] = {}

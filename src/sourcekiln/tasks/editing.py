@@ -1,0 +1,71 @@
+"""edit and export: the round trip from a change in the source to a patch."""
+
+import json
+import os
+from itertools import count
+from pathlib import Path
+
+from sourcekiln import files
+from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.planning.planner import edit_base_file
+from sourcekiln.sources.assemble import assemble, copy_source_folder
+from sourcekiln.sources.diff import diff_trees
+from sourcekiln.sources.patches import apply_patch
+from sourcekiln.store.tree import encoded, list_folder
+from sourcekiln.tasks.call import Call, Outcome
+
+_PREAMBLE = "Why: (what this mends)\nUntil: (when it can go)\n\n"
+_LEFTOVERS = ("*~", ".*.swp", "*.orig", "*.rej", ".DS_Store")
+
+
+def edit(call: Call) -> Outcome:
+    plan = call.plan()
+    folder = call.session.edit_folder(plan.target)
+    if live := [pinned.folder for pinned in plan.parts if pinned.folder]:
+        raise UsageError(f"the source of {plan.target} is the folder {live[0]}", "edit it there, and build again")
+    if not plan.edited:
+        arriving = files.fresh_folder(folder.with_name(f"{folder.name}.new"))
+        with call.session.store.scratch() as tree:
+            assemble(call.session.store, plan.parts, plan.patches, tree, ())
+            copy_source_folder(tree, arriving, ())
+        edit_base_file(folder).write_text(plan.key("patch"))
+        arriving.rename(folder)
+        call.forget_plan()
+    advice = f"builds of {plan.target} now use this folder; `kiln export {plan.target}` turns your changes into a patch"
+    return Outcome({"folder": str(folder)}, [str(folder), advice])
+
+
+def export(call: Call) -> Outcome:
+    plan, store = call.plan(), call.session.store
+    if not plan.edited:
+        raise UsageError(f"{plan.target} is not being edited", f"start with `kiln edit {plan.target}`")
+    numbered = (store.project / "patches" / plan.recipe.name / f"edit-{number}.patch" for number in count(1))
+    output = call.flags.output or next(path for path in numbered if not path.exists())
+    if output.exists():
+        raise UsageError(f"{output} exists already", "choose another --output")
+
+    with store.scratch() as scratch:
+        whole, before, after = (files.fresh_folder(scratch / name) for name in ("whole", "before", "after"))
+        assemble(store, plan.parts, plan.patches, whole, ())
+        copy_source_folder(whole, before, ())
+        leftovers = [path for pattern in _LEFTOVERS for path in plan.edited.rglob(pattern)]
+        copy_source_folder(plan.edited, after, {p for p in leftovers if not _has(before, plan.edited, p)})
+        diff = diff_trees(before, after)
+        if diff:
+            (scratch / output.name).write_bytes(encoded(_PREAMBLE + diff))
+            apply_patch(scratch / output.name, before)
+            if list_folder(before) != list_folder(after):
+                raise KilnError(f"a patch cannot express this edit, so {plan.edited} stays as it is")
+            files.write_atomically(output, encoded(_PREAMBLE + diff))
+    files.remove_tree(plan.edited)
+    edit_base_file(plan.edited).unlink()
+    call.forget_plan()
+    if not diff:
+        return Outcome({"patch": None}, [f"nothing was changed; the edit of {plan.target} has ended"])
+    entry = json.dumps(Path(os.path.relpath(output, store.project)).as_posix(), ensure_ascii=False)
+    advice = f"to build with it, add {entry} to `patches` in [recipes.{plan.recipe.name}] of kiln.toml"
+    return Outcome({"patch": str(output)}, [str(output), advice])
+
+
+def _has(tree: Path, edited: Path, path: Path) -> bool:
+    return os.path.lexists(tree / path.relative_to(edited))

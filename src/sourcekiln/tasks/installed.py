@@ -1,0 +1,146 @@
+"""The tasks that mean what is installed: smoke, env, package and uninstall."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import cast
+
+from sourcekiln import files, report
+from sourcekiln.artifacts import interpreter
+from sourcekiln.artifacts.prefix import take_out
+from sourcekiln.artifacts.wheel import wheel_version
+from sourcekiln.errors import KilnError, UsageError, first_few
+from sourcekiln.model.check import Check
+from sourcekiln.model.manifest import Manifest, damaged_files, read_manifest
+from sourcekiln.model.options import Options, build_options
+from sourcekiln.model.plan import differences
+from sourcekiln.pipeline.bindings import write_wheels
+from sourcekiln.pipeline.proving import check_install
+from sourcekiln.pipeline.run import LAST_PREFIX, summarise
+from sourcekiln.settings.load import anchored
+from sourcekiln.tasks.call import Call, Outcome
+from sourcekiln.tasks.stages import advance
+
+
+class SmokeFailed(KilnError):
+    def __init__(self, target: str, checks: list[Check]) -> None:
+        failed = [check.name for check in checks if check.status == "failed"]
+        super().__init__(f"{target} failed {len(failed)} of its checks: {first_few(failed)}")
+        self.checks = checks
+
+
+def _existing(call: Call) -> tuple[Path, Manifest | None]:
+    recipe, backend = call.resolve()
+    prefix = call.session.prefix_of(recipe, backend)
+    manifest = read_manifest(prefix, recipe.name)
+    last = call.session.work_root / str(call.target) / LAST_PREFIX
+    if (
+        not manifest
+        and "prefix" not in call.session.settings.options(call.session.given, recipe.name)
+        and last.exists()
+    ):
+        elsewhere = Path(os.fsdecode(last.read_bytes()))
+        if manifest := read_manifest(elsewhere, recipe.name):
+            report.note(f"{call.target} was last installed in {elsewhere}")
+            prefix = elsewhere
+    if manifest and manifest.backend != backend:
+        if call.named:
+            raise UsageError(f"{prefix} holds {manifest.target}, not {call.target}", "`install` would replace it")
+        call.target = manifest.target
+    return prefix, manifest
+
+
+def _request(call: Call, manifest: Manifest) -> Options:
+    return anchored(cast(Options, manifest.request), call.session.settings.project)
+
+
+def find_install(call: Call, *, or_build: bool) -> tuple[Path, Manifest]:
+    """Without build options this is the install that exists, whatever options made it."""
+    if not (build_options(call.session.given) or call.planned):
+        prefix, manifest = _existing(call)
+        if manifest:
+            _say_what_changed(call, manifest)
+            return prefix, manifest
+        if not or_build:
+            raise KilnError(f"{call.target} is not installed in {prefix}", f"run `kiln install {call.target}`")
+    advance(call, "install")
+    manifest = read_manifest(call.plan().prefix, call.plan().recipe.name)
+    assert manifest
+    return call.plan().prefix, manifest
+
+
+def _say_what_changed(call: Call, manifest: Manifest) -> None:
+    pins = call.session.pins
+    mode, pins.mode = pins.mode, "check"  # looking must not download or pin anything
+    try:
+        today = Call(call.session, manifest.target).plan_with(_request(call, manifest))
+        changes = differences(manifest.inputs, today.inputs["install"])
+    except KilnError as error:
+        changes = [error.message]
+    finally:
+        pins.mode = mode
+    if changes:
+        report.note(
+            f"settings have changed since {manifest.target} was installed; it stays as it is:\n{summarise(changes)}"
+        )
+
+
+def _interpreter(call: Call, manifest: Manifest) -> Path | None:
+    python = call.session.settings.options(_request(call, manifest), manifest.recipe).get("python")
+    return Path(python) if python and manifest.wheel else None
+
+
+def checks_outcome(target: str, checks: list[Check]) -> Outcome:
+    width = max(len(check.name) for check in checks)
+    lines = [f"  {check.status:8} {check.name:{width}}  {check.detail}".rstrip() for check in checks]
+    statuses = [check.status for check in checks]
+    counts = [f"{statuses.count(status)} {status}" for status in ("passed", "failed", "not-run") if status in statuses]
+    failure = SmokeFailed(target, checks) if "failed" in statuses else None
+    return Outcome({"checks": checks}, [*lines, f"{target}: {', '.join(counts)}"], failure)
+
+
+def run_checks(call: Call) -> list[Check]:
+    prefix, manifest = find_install(call, or_build=True)
+    required = call.session.options.get("require_device", False)
+    return check_install(prefix, manifest, _interpreter(call, manifest), require_device=required)
+
+
+def smoke(call: Call) -> Outcome:
+    checks = run_checks(call)
+    return checks_outcome(str(call.target), checks)
+
+
+def env(call: Call) -> Outcome:
+    prefix, manifest = find_install(call, or_build=False)
+    # No LD_LIBRARY_PATH: run paths do that job, and it would force our libraries on every other program.
+    folders = {"CMAKE_PREFIX_PATH": prefix, "PKG_CONFIG_PATH": prefix / "lib/pkgconfig", "PATH": prefix / "bin"}
+    variables = {name: str(folder) for name, folder in folders.items() if folder.is_dir()}
+    lines = [f'export {name}={shlex.quote(value)}"${{{name}:+:${name}}}"' for name, value in variables.items()]
+    return Outcome({"version": manifest.version, "variables": variables}, lines)
+
+
+def package(call: Call) -> Outcome:
+    if not call.flags.wheel:
+        raise UsageError("`package` makes wheels only", "pass --wheel")
+    prefix, manifest = find_install(call, or_build=False)
+    if not manifest.wheel:
+        raise UsageError(f"{manifest.target} was installed without Python bindings", "pass --python EXE")
+    if damaged := damaged_files(prefix, manifest):
+        raise KilnError(f"missing or changed in {prefix}: {first_few(damaged)}", "`install` restores them")
+    output = call.flags.output or call.session.settings.project / "dist"
+    wheels = [str(path) for path in write_wheels(call.session, prefix, manifest, output)]
+    return Outcome({"files": wheels}, wheels)
+
+
+def uninstall(call: Call) -> Outcome:
+    prefix, manifest = _existing(call)
+    if not manifest:
+        return Outcome({"removed": 0}, [f"{call.target} is not installed in {prefix}"])
+    with files.locked(call.session.settings.home, prefix):
+        removed = take_out(prefix, manifest)
+    python = _interpreter(call, manifest)
+    if python and manifest.wheel and python.exists():
+        interpreter.remove_wheels(python, manifest.wheel, wheel_version(manifest))
+    if prefix.parent == call.session.settings.project / "install" and not any(prefix.iterdir()):
+        prefix.rmdir()
+    return Outcome({"removed": removed}, [f"{manifest.target}: removed {removed} files from {prefix}"])

@@ -1,0 +1,45 @@
+"""Every task by name. A task's module is imported only when it runs."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import NamedTuple, get_args
+
+from sourcekiln.pipeline.run import Goal
+from sourcekiln.tasks.call import Call, Outcome
+from sourcekiln.tasks.stages import stage_task
+
+
+class Task(NamedTuple):
+    module: str
+    help: str
+    flags: tuple[str, ...] = ()
+
+
+TASKS = {
+    "fetch": Task("stages", "Download and verify the sources and the toolchain."),
+    "patch": Task("stages", "Unpack the sources, merge the pull requests, apply the patches."),
+    "configure": Task("stages", "Run CMake, and check that it gave what was asked for."),
+    "build": Task("stages", "Compile."),
+    "install": Task("stages", "Put a self-contained install in the prefix."),
+    "smoke": Task("installed", "Prove the install by running it."),
+    "verify": Task("verify", "Run a target's checks on the install at --prefix, whoever made it."),
+    "targets": Task("describe", "List the targets and their options."),
+    "plan": Task("describe", "Show what a build would use, and which stages are stale."),
+    "env": Task("installed", "Print the variables that a consumer needs."),
+    "shell": Task("stages", "Enter the build environment."),
+    "lock": Task("keeping", "Resolve moving names into kiln.lock.", ("update", "check")),
+    "vendor": Task("keeping", "Copy what a target needs into vendor/.", ("packages",)),
+    "edit": Task("editing", "Copy the patched source to edits/TARGET, and build from there."),
+    "export": Task("editing", "Turn the edit into a patch, and end it.", ("output",)),
+    "package": Task("installed", "Write the install's Python bindings as a wheel.", ("wheel", "output")),
+    "uninstall": Task("installed", "Remove an install's own files."),
+    "clean": Task("cleaning", "Remove this project's work trees; with --all, the caches too.", ("all",)),
+}
+
+
+def run_task(name: str, call: Call) -> Outcome:
+    for goal in get_args(Goal):
+        if goal == name:
+            return stage_task(goal, call)
+    function: Callable[[Call], Outcome] = getattr(import_module(f"sourcekiln.tasks.{TASKS[name].module}"), name)
+    return function(call)

@@ -1,0 +1,3 @@
+from sourcekiln.invoke import collection
+
+ns = collection()
