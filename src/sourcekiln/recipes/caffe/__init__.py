@@ -1,0 +1,148 @@
+"""BVLC Caffe, with our patches for today's libraries."""
+
+from pathlib import Path
+
+from sourcekiln import (
+    TOOLCHAIN,
+    Build,
+    Debian,
+    Dependency,
+    Expect,
+    Git,
+    Option,
+    Part,
+    Patch,
+    Recipe,
+    Smoke,
+    Value,
+    Variant,
+    Wheel,
+)
+from sourcekiln.recipes import patch_folder
+
+_HERE = Path(__file__).parent
+_UPSTREAM = "https://github.com/BVLC/caffe"
+_VERSION = "99bd997"
+_COMMIT = "99bd99795dcdf0b1d3086a8d67ab1782a8a08383"
+_ARCHIVE = Debian("caffe", "bullseye", "e0eb3f06794f7402c77b7dec8e8480273ee1a1bb192e9122b621a69d4147ad0c")
+_ARCHIVE_TREE = "79149b13d46155263f93c6d5a0abfcbea3d7eac0f981285a61e996d5d4d8b1fd"
+
+_LIBRARIES = ("libboost-devel=1.86", "glog=0.6", "gflags", "libprotobuf=3.21", "hdf5 1.14.* nompi*", "openblas")
+_HEADERS = ("libboost-headers", "glog", "gflags", "libprotobuf", "hdf5", "openblas")
+_CUDA_HEADERS = (
+    "cuda-cudart-dev_linux-64",
+    "cuda-crt-dev_linux-64",
+    "cuda-cccl_linux-64",
+    "libcublas-dev",
+    "libcurand-dev",
+)
+_OPTION_PACKAGES = {"lmdb": ("lmdb",), "leveldb": ("leveldb", "snappy")}
+_SWITCHES = {"lmdb": "USE_LMDB", "leveldb": "USE_LEVELDB", "opencv": "USE_OPENCV"}
+
+
+def _source(variant: Variant) -> Part:
+    if variant.version != _VERSION or variant.options["origin"] == "github":
+        return Part("caffe", [Git(_UPSTREAM, _COMMIT if variant.version == _VERSION else variant.version)])
+    remedy = "-o origin=github takes upstream's commit, and pins whatever tree it has"
+    return Part("caffe", [_ARCHIVE, Git(_UPSTREAM, _COMMIT)], tree=_ARCHIVE_TREE, remedy=remedy)
+
+
+def _patches(variant: Variant) -> list[Patch]:
+    folder = patch_folder("caffe")
+    return [
+        Patch(folder / "protobuf.patch"),
+        Patch(folder / "debug-names.patch"),
+        Patch(folder / "cuda-language.patch", backends=("cuda", "cudnn")),
+        Patch(folder / "cudnn-8.patch", backends=("cudnn",)),
+        *([Patch(folder / "opencv-4.patch")] if variant.options["opencv"] else []),
+        *([Patch(folder / "python-3.patch")] if variant.python else []),
+    ]
+
+
+def _expectations(variant: Variant) -> list[Expect]:
+    """CaffeTargets.cmake has the definitions that the library is compiled with."""
+    cuda, cudnn = variant.backend != "cpu", variant.backend == "cudnn"
+    definitions = {"CPU_ONLY": not cuda, "USE_CUDNN": cudnn}
+    definitions |= {switch: bool(variant.options[option]) for option, switch in _SWITCHES.items()}
+    expectations = [
+        Expect("CaffeTargets.cmake", contains=name, feature=name)
+        if wanted
+        else Expect("CaffeTargets.cmake", lacks=name, feature=f"no {name}")
+        for name, wanted in definitions.items()
+    ]
+    expectations.append(Expect("build.ninja", lacks="-prefix/src/", feature="no downloads"))
+    if variant.python:
+        expectations.append(Expect("build.ninja", contains="lib/_caffe.so", feature="Python bindings"))
+    return expectations
+
+
+def _build(variant: Variant) -> Build:
+    cuda, cudnn = variant.backend != "cpu", variant.backend == "cudnn"
+    optional = [package for option, names in _OPTION_PACKAGES.items() if variant.options[option] for package in names]
+    packages = [*_LIBRARIES, *optional]
+    packages += ["libcublas-dev", "libcurand-dev"] if cuda else []
+    packages += ["cudnn=8"] if cudnn else []
+    defines: dict[str, Value | None] = {
+        "CPU_ONLY": not cuda,
+        "USE_CUDNN": cudnn,
+        "BLAS": "Open",
+        "BUILD_docs": False,
+        "BUILD_python": bool(variant.python),
+        "BUILD_python_layer": False,
+        "CMAKE_CXX_STANDARD": 17,
+        "CMAKE_CUDA_STANDARD": 17,
+        "CMAKE_DISABLE_FIND_PACKAGE_Git": True,  # or it embeds `git describe` of any checkout around it
+        **{switch: variant.options[option] for option, switch in _SWITCHES.items()},
+    }
+    wheel = None
+    if variant.python:
+        # Boost.Python has no stable ABI, so the wheel is for one version of Python.
+        packages += [f"python={variant.python}", "numpy=2", "libboost-python-devel=1.86"]
+        defines |= {"python_version": "3", "PYTHON_EXECUTABLE": TOOLCHAIN / "bin/python" if variant.locked else None}
+        requires = ("numpy>=1.23", "protobuf>=3.20", "scikit-image", "scipy", "six")
+        wheel = Wheel(
+            "caffe", "1.0.0", "python/caffe", variant.python, requires=requires, smoke="libexec/kiln/caffe/smoke.py"
+        )
+    tool = Smoke("caffe device_query", ("bin/caffe", "device_query", "-gpu", "all"), needs_device=True)
+    return Build(
+        source=[_source(variant)],
+        patches=_patches(variant),
+        packages=packages,
+        depends=[Dependency("opencv", "cpu")] if variant.options["opencv"] else [],  # it only reads images
+        defines=defines,
+        reserved={
+            **dict.fromkeys(("CPU_ONLY", "USE_CUDNN"), "the target of that backend"),
+            **dict.fromkeys(("CUDA_ARCH_NAME", "CUDA_ARCH_BIN", "CUDA_ARCH_PTX"), "--cuda-arch"),
+            **{switch: f"-o {option}=on" for option, switch in _SWITCHES.items()},
+            "BUILD_python": "--python",
+        },
+        expect=_expectations(variant),
+        public_packages=[*_HEADERS, *optional, *(_CUDA_HEADERS if cuda else ()), *(["cudnn"] if cudnn else [])],
+        opened_libraries=["libcudnn_*.so.8", "libnvrtc.so.??", "libnvrtc-builtins.so.??.?"] if cudnn else [],
+        smoke_project=_HERE / "smoke",
+        smoke=[
+            Smoke("caffe", ("libexec/kiln/caffe/caffe-smoke", variant.backend)),
+            tool if cuda else Smoke("caffe --version", ("bin/caffe", "--version")),
+        ],
+        wheel=wheel,
+    )
+
+
+recipe = Recipe(
+    name="caffe",
+    version=_VERSION,
+    description="BVLC Caffe 1.0, with the fixes up to August 2018",
+    build=_build,
+    backends=("cpu", "cuda", "cudnn"),
+    platforms=("linux-64",),
+    lacks={"opencl": "it is a separate branch of Caffe", "win-64": "it is a separate branch of Caffe"},
+    options={
+        "lmdb": Option(True, "LMDB data layers."),
+        "leveldb": Option(False, "LevelDB data layers."),
+        "opencv": Option(False, "Image layers, with opencv-cpu built into the same prefix."),
+        "origin": Option("debian", "debian: Debian's export of the commit; github: the commit.", ("debian", "github")),
+    },
+    toolkits=("12.9",),  # cuDNN 8 ends with CUDA 12, and CUDA 13 removed device properties that Caffe reads
+    locks=_HERE / "locks",
+    cmake_package="Caffe",
+)

@@ -1,0 +1,191 @@
+"""OpenCV with contrib."""
+
+from pathlib import Path
+
+from sourcekiln import (
+    BUILD,
+    SOURCE,
+    TOOLCHAIN,
+    Build,
+    Expect,
+    Option,
+    Patch,
+    Recipe,
+    Smoke,
+    UsageError,
+    Value,
+    Variant,
+    Wheel,
+)
+from sourcekiln.recipes import patch_folder
+from sourcekiln.recipes.opencv import source, steps
+from sourcekiln.recipes.opencv.features import features
+from sourcekiln.recipes.opencv.modules import REDUCED, Selection, select
+
+_HERE = Path(__file__).parent
+_OLDEST_PYTHON = (3, 9)
+_BUNDLED_CODECS = ("ZLIB", "PNG", "JPEG", "TIFF", "WEBP")
+_NEVER_BUILT = ("TESTS", "PERF_TESTS", "EXAMPLES", "DOCS", "JAVA", "opencv_apps", "opencv_python2")
+# Each of these would be downloaded, or would be taken from the machine if it happened to be there.
+_NEVER_USED = """
+    1394 ADE AVIF ITT IPP JASPER KLEIDICV LAPACK NVCUVENC NVCUVID OBSENSOR OPENCLAMDBLAS OPENCLAMDFFT OPENEXR
+    OPENJPEG TESSERACT UNIFONT VA VA_INTEL VTK
+""".split()  # noqa: SIM905
+_MODULE_PACKAGES = {
+    "freetype": ("freetype", "harfbuzz", "glib", "zlib", "expat"),
+    "hdf": ("hdf5 1.14.* nompi*",),
+    "sfm": ("glog=0.6", "gflags"),
+}
+_RESERVED = {
+    "BUILD_LIST": "-o modules=",
+    "OPENCV_EXTRA_MODULES_PATH": "--version, which gives OpenCV and contrib together",
+    **dict.fromkeys(("CUDA_ARCH_BIN", "CUDA_ARCH_PTX", "CUDA_GENERATION"), "--cuda-arch"),
+    **dict.fromkeys(("WITH_CUDA", "WITH_CUDNN", "WITH_OPENCL", "OPENCV_DNN_CUDA"), "the target of that backend"),
+    **dict.fromkeys(("WITH_FFMPEG", "WITH_V4L"), "-o modules=videoio"),
+    **dict.fromkeys(("WITH_TIFF", "WITH_WEBP"), "-o modules=standard"),
+    **{f"WITH_{name.upper()}": f"-o {name}=on" for name in ("cublas", "cufft", "tbb", "gstreamer")},
+    "WITH_GTK": "-o gui=on",
+    "ENABLE_FAST_MATH": "-o fast-math=on",
+    "OPENCV_ENABLE_NONFREE": "-o nonfree=on",
+}
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
+def _refuse_conflicts(variant: Variant, version: str) -> None:
+    for option in ("cublas", "cufft"):
+        if variant.options[option] and variant.backend not in ("cuda", "cudnn"):
+            raise UsageError(f"-o {option} needs opencv-cuda or opencv-cudnn")
+    if variant.python and _numbers(variant.python) < _OLDEST_PYTHON:
+        raise UsageError(f"the bindings need Python 3.9 or newer, not {variant.python}")
+    for toolkit, oldest in (("13.2", "4.14"), ("13.0", "4.13"), ("12.4", "4.10")):
+        if (
+            variant.cuda
+            and _numbers(variant.cuda.toolkit) >= _numbers(toolkit)
+            and _numbers(version) < _numbers(oldest)
+        ):
+            raise UsageError(
+                f"OpenCV {version} does not compile with CUDA {variant.cuda.toolkit}",
+                f"use OpenCV {oldest} or newer, or a CUDA before {toolkit}",
+            )
+
+
+def _defines(variant: Variant, selection: Selection) -> dict[str, Value | None]:
+    defines: dict[str, Value | None] = {
+        "OPENCV_EXTRA_MODULES_PATH": SOURCE / "opencv_contrib/modules",
+        "BUILD_LIST": ",".join(selection.modules + (["python3"] if variant.python else [])),
+        "BUILD_opencv_python3": bool(variant.python),
+        "OPENCV_GENERATE_PKGCONFIG": True,
+        "OPENCV_GENERATE_SETUPVARS": False,
+        "OPENCV_FFMPEG_ENABLE_LIBAVDEVICE": False,
+        "OPENCV_DOWNLOAD_PATH": BUILD / "downloads",
+        "OPENCV_DECLINED_DOWNLOADS": "data;wechat_qrcode;NVIDIA_OPTICAL_FLOW",
+        "OPENCV_SKIP_FEATURES2D_DOWNLOADING": True,
+        "OPENCV_VCSVERSION": "unknown",
+        "BUILD_INFO_SKIP_SYSTEM_VERSION": True,  # the kernel's version would be compiled in
+        "ENABLE_CCACHE": False,  # it runs through ccache already
+        **{f"BUILD_{name}": True for name in _BUNDLED_CODECS},
+        **{f"BUILD_{name}": False for name in _NEVER_BUILT},
+        **{f"WITH_{name}": False for name in _NEVER_USED},
+    }
+    if variant.cuda:
+        architectures = variant.cuda.architectures
+        defines |= {
+            "ENABLE_CUDA_FIRST_CLASS_LANGUAGE": True,
+            "CMAKE_CUDA_ARCHITECTURES": None,  # OpenCV would add its own list to it
+            "CUDA_ARCH_BIN": ";".join(map(str, architectures.native)),
+            "CUDA_ARCH_PTX": ";".join(map(str, architectures.ptx)),
+            "CUDA_FAST_MATH": variant.options["fast-math"],
+        }
+    if variant.python:
+        defines |= {
+            "PYTHON3_LIMITED_API": True,
+            "PYTHON3_LIMITED_API_VERSION": "0x{:02x}{:02x}0000".format(*_OLDEST_PYTHON),
+            "OPENCV_PYTHON3_INSTALL_PATH": "python",
+            "PYTHON3_EXECUTABLE": TOOLCHAIN / "bin/python" if variant.locked else None,
+        }
+    return defines
+
+
+def _wheel(version: str) -> Wheel:
+    return Wheel(
+        name="opencv-python",
+        version=source.wheel_version(version),
+        package="python/cv2",
+        python="{}.{}".format(*_OLDEST_PYTHON),
+        abi3=True,
+        requires=("numpy>=1.23",),
+        stands_in_for=("opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless"),
+        smoke="libexec/kiln/opencv/smoke.py",
+    )
+
+
+def _build(variant: Variant) -> Build:
+    version = source.full_version(variant.version)
+    _refuse_conflicts(variant, version)
+    selection = select(variant, _numbers(version)[0])
+    modules, switches = selection.modules, features(variant, selection)
+    wanted = [feature for feature in switches if feature.wanted]
+
+    packages = [package for feature in wanted for package in feature.packages]
+    packages += [package for module in modules for package in _MODULE_PACKAGES.get(module, ())]
+    expect = [feature.expectation() for feature in switches]
+    expect += [
+        Expect("opencv2/opencv_modules.hpp", f"#define HAVE_OPENCV_{m.upper()}\n", feature=f"module {m}")
+        for m in modules
+    ]
+    expect.append(Expect("cv_cpu_config.h", "#define CV_CPU_DISPATCH_COMPILE_", feature="SIMD dispatch"))
+    expect.append(Expect("CMakeDownloadLog.txt", lacks="#cmake_download", feature="no downloads"))
+    after_install = [steps.drop_toolkit_requirement] if variant.cuda and variant.locked else []
+    if variant.python:
+        packages += ["python=3.11", "numpy=2"]
+        expect.append(Expect("CMakeVars.txt", "\nHAVE_opencv_python3=ON\n", feature="Python bindings"))
+        after_install.append(steps.complete_python_package)
+    opened = ["libcudnn_*.so.9", "libnvrtc.so.??", "libnvrtc-builtins.so.??.?"] if variant.backend == "cudnn" else []
+    opened += ["gstreamer-1.0/*.so"] if variant.options["gstreamer"] else []
+
+    return Build(
+        source=source.parts(version, str(variant.options["origin"])),
+        patches=[Patch(patch_folder("opencv") / "no-downloads.patch")],
+        packages=packages,
+        defines=_defines(variant, selection) | {feature.switch: feature.wanted for feature in switches},
+        reserved=_RESERVED,
+        expect=expect,
+        after_install=after_install,
+        opened_libraries=opened,
+        smoke_project=_HERE / "smoke",
+        smoke=[Smoke("opencv", ("libexec/kiln/opencv/opencv-smoke", variant.backend))],
+        wheel=_wheel(version) if variant.python else None,
+        summary={
+            "modules": " ".join(modules),
+            "features": ", ".join(feature.name for feature in wanted),
+            "left out": "\n".join(f"{module}: {why}" for module, why in selection.left_out.items()),
+            "without": "\n".join(f"{module}: {what}" for module, what in REDUCED.items() if module in modules),
+        },
+        gigabytes_per_job=2.5 if variant.cuda else 1.5,
+    )
+
+
+recipe = Recipe(
+    name="opencv",
+    version="4.14.0",
+    description="OpenCV with contrib",
+    build=_build,
+    backends=("cpu", "opencl", "cuda", "cudnn"),
+    platforms=("linux-64",),
+    options={
+        "modules": Option("minimal", "A list of modules and presets: minimal, standard, all."),
+        "gui": Option(False, "Windows for highgui, with GTK 3."),
+        "gstreamer": Option(False, "GStreamer pipelines in videoio, with the base plugins."),
+        "tbb": Option(False, "TBB in place of pthreads."),
+        "cublas": Option(False, "cuBLAS; always on for cudnn."),
+        "cufft": Option(False, "cuFFT."),
+        "fast-math": Option(False, "Faster and less exact floating point, on CUDA too."),
+        "nonfree": Option(False, "Patented algorithms, such as SURF."),
+        "origin": Option("pypi", "pypi: the OpenCV team's sdist; github: the upstream tags.", ("pypi", "github")),
+    },
+    locks=_HERE / "locks",
+    cmake_package="OpenCV",
+)

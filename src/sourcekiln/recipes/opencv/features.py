@@ -1,0 +1,60 @@
+"""Each OpenCV feature in one place: its switch, its packages, and the proof that configure kept it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sourcekiln import Expect, Variant
+from sourcekiln.recipes.opencv.modules import Selection
+
+_CONFIG = "cvconfig.h"
+_VARIABLES = "CMakeVars.txt"  # OpenCV's own dump of its variables, as configure left them
+_GLIB_BUILD_FILES = ("glib", "zlib", "expat", "liblzma-devel", "xorg-xorgproto")  # what pkg-config asks for
+
+
+class Feature(NamedTuple):
+    name: str
+    wanted: bool
+    switch: str
+    file: str
+    proof: str
+    packages: Sequence[str] = ()
+
+    def expectation(self) -> Expect:
+        if self.wanted:
+            return Expect(self.file, contains=self.proof, feature=self.name)
+        return Expect(self.file, lacks=self.proof, feature=f"no {self.name}")
+
+
+def _configured(name: str, wanted: object, switch: str, macro: str, *packages: str) -> Feature:
+    return Feature(name, bool(wanted), switch, _CONFIG, f"#define {macro}\n", packages)
+
+
+def _variable(name: str, wanted: object, switch: str, assignment: str, *packages: str) -> Feature:
+    return Feature(name, bool(wanted), switch, _VARIABLES, f"\n{assignment}\n", packages)
+
+
+def features(variant: Variant, selection: Selection) -> list[Feature]:
+    options, modules = variant.options, selection.modules
+    cuda, cudnn = variant.backend in ("cuda", "cudnn"), variant.backend == "cudnn"
+    gstreamer = ("gstreamer", "gst-plugins-base", *_GLIB_BUILD_FILES)
+    return [
+        _configured("CUDA", cuda, "WITH_CUDA", "HAVE_CUDA", "libnpp-dev"),
+        _configured("cuBLAS", cudnn or options["cublas"], "WITH_CUBLAS", "HAVE_CUBLAS", "libcublas-dev"),
+        _configured("cuFFT", options["cufft"], "WITH_CUFFT", "HAVE_CUFFT", "libcufft-dev"),
+        _configured("cuDNN", cudnn, "WITH_CUDNN", "HAVE_CUDNN", "cudnn=9"),
+        _variable("dnn on CUDA", cudnn, "OPENCV_DNN_CUDA", "OPENCV_DNN_CUDA=ON"),
+        _configured("OpenCL", variant.backend == "opencl", "WITH_OPENCL", "HAVE_OPENCL"),
+        _configured("pthreads", True, "WITH_PTHREADS_PF", "HAVE_PTHREADS_PF"),
+        _configured("TBB", options["tbb"], "WITH_TBB", "HAVE_TBB", "tbb-devel"),
+        _configured("Eigen", {"alphamat", "sfm"} & set(modules), "WITH_EIGEN", "HAVE_EIGEN", "eigen=3.4"),
+        _configured("PNG", True, "WITH_PNG", "HAVE_PNG"),
+        _configured("JPEG", True, "WITH_JPEG", "HAVE_JPEG", "nasm"),
+        _configured("TIFF", selection.is_preset, "WITH_TIFF", "HAVE_TIFF"),
+        _variable("WebP", selection.is_preset, "WITH_WEBP", "HAVE_WEBP=1"),
+        _variable("FFmpeg", "videoio" in modules, "WITH_FFMPEG", "HAVE_FFMPEG=TRUE", "ffmpeg 8.* lgpl*"),
+        _variable("V4L2", "videoio" in modules, "WITH_V4L", "HAVE_V4L=TRUE"),
+        _variable("GStreamer", options["gstreamer"], "WITH_GSTREAMER", "HAVE_GSTREAMER=TRUE", *gstreamer),
+        _variable("GTK 3", options["gui"], "WITH_GTK", "HAVE_GTK3=1", "gtk3", *_GLIB_BUILD_FILES),
+        _variable("fast math", options["fast-math"], "ENABLE_FAST_MATH", "ENABLE_FAST_MATH=ON"),
+        _variable("non-free algorithms", options["nonfree"], "OPENCV_ENABLE_NONFREE", "OPENCV_ENABLE_NONFREE=ON"),
+    ]
