@@ -1,0 +1,101 @@
+"""Choosing a toolkit and architectures, and proving them with the real nvcc."""
+
+import pytest
+from client import cmake
+
+from sourcekiln import UsageError, devices
+from sourcekiln.toolchain.architectures import parse_architectures
+from sourcekiln.toolchain.cuda import choose_cuda, locked_toolkits
+
+KERNEL = "__global__ void set(int *x) { *x = 1; }\nint main() { set<<<1, 1>>>(0); return 0; }\n"
+BUILDS_KERNEL = "add_executable(tool a.cu)\ninstall(TARGETS tool)"
+DRIVER = """
+#include <string.h>
+int cuInit(int flags) { return 0; }
+int cuDeviceGetCount(int *count) { *count = 1; return 0; }
+int cuDriverGetVersion(int *version) { *version = 12040; return 0; }
+int cuDeviceGet(int *device, int index) { *device = index; return 0; }
+int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Test Card"); return 0; }
+int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? 8 : 6; return 0; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *[(text, "8.6") for text in ("8.6", "86", "sm_86", "compute_86,sm_86", "86-real", "RTX 3090", "rtx3090")],
+        ("-gencode arch=compute_86,code=sm_86", "8.6"),
+        ("-gencode=arch=compute_86,code=[sm_86,compute_86]", "8.6+PTX"),
+        ("7.5;8.6+PTX", "7.5 8.6+PTX"),
+        ("120, 8.9 10.0", "8.9 10.0 12.0"),
+        ("compute_90", "90-virtual"),
+        ("NVIDIA GeForce RTX 4070 Ti Super, T4", "7.5 8.9"),
+        ("GTX 750 Ti H100+PTX", "5.0 9.0+PTX"),
+    ],
+)
+def test_spellings(text, expected):
+    assert " ".join(parse_architectures(text).architectures.spelled()) == expected
+
+
+@pytest.mark.parametrize(("text", "expected"), [("GTX 860M", "3.0 or 5.0"), ("8,6", "cannot read '8'"), (" ", "empty")])
+def test_unclear_spellings_are_refused(text, expected):
+    with pytest.raises(UsageError, match=expected):
+        parse_architectures(text)
+
+
+def choose(monkeypatch, driver, capability):
+    monkeypatch.setattr(devices, "cuda_driver", lambda: devices.CudaDriver(driver, (devices.Card("X", capability),)))
+    return choose_cuda("demo-cuda", locked_toolkits(), None, None)[0].toolkit
+
+
+@pytest.mark.parametrize(
+    ("driver", "card", "toolkit"), [((13, 0), 90, "13.0"), ((12, 2), 90, "12.9"), ((13, 0), 61, "12.9")]
+)
+def test_the_toolkit_follows_card_and_driver(monkeypatch, driver, card, toolkit):
+    assert choose(monkeypatch, driver, card) == toolkit
+
+
+def test_a_driver_that_is_too_old_is_named(monkeypatch):
+    with pytest.raises(UsageError, match=r"driver runs only CUDA 11\.8"):
+        choose(monkeypatch, (11, 8), 86)
+
+
+def test_with_no_card_the_choice_is_said_aloud(bare_project):
+    done = bare_project.kiln("plan", "opencv-cuda")
+    assert 'cuda = "12.9"' in done.stderr and 'cuda-arch = ["7.5+PTX"]' in done.stderr
+    assert "no NVIDIA card" in bare_project.kiln("plan", "opencv-cuda", "--cuda-arch", "native", status=2).stderr
+
+
+def test_an_impossible_request_downloads_nothing(bare_project):
+    text = bare_project.kiln("install", "opencv-cuda", "--cuda-arch", "GTX 770", status=2).stderr
+    assert "3.0 (GTX 770), but CUDA 12.9 builds for 5.0 to 12.1" in text
+    text = bare_project.kiln("install", "opencv-cuda", "--cuda-arch", "6.1", "--cuda", "13.0", status=2).stderr
+    assert "pass --cuda 12.9" in text
+    assert not bare_project.home.exists()
+
+
+def test_the_card_is_read_from_the_driver(project):
+    body = "add_library(cuda SHARED a.c)\nset_target_properties(cuda PROPERTIES SOVERSION 1)\ninstall(TARGETS cuda)"
+    project.demo({"CMakeLists.txt": cmake(body), "a.c": DRIVER})
+    project.kiln("install")
+    plan = project.json("plan", "opencv-auto", LD_LIBRARY_PATH=project.prefix() / "lib")
+    assert (plan["target"], plan["cuda"]) == (
+        "opencv-cudnn",
+        {"toolkit": "12.9", "architectures": {"native": [86], "ptx": []}},
+    )
+
+
+def test_architectures_are_read_from_the_binaries_and_kernels_need_a_device(project):
+    project.demo({"CMakeLists.txt": cmake(BUILDS_KERNEL, "CUDA"), "a.cu": KERNEL}, backends={"cuda": {}})
+    checks = project.checks("smoke", "demo-cuda", "--cuda-arch", "7.5,12.0+PTX")
+    assert checks["cuda architectures"]["detail"] == "the binaries hold 7.5, 12.0+PTX"
+    assert checks["bin/tool"]["status"] == "not-run"
+    assert (project.prefix("demo-cuda") / "lib/libcudart.so.12").exists()
+    assert project.checks("smoke", "demo-cuda", "--require-device", status=1)["bin/tool"]["status"] == "failed"
+
+
+def test_a_project_that_builds_for_another_card_is_not_installed(project):
+    body = f"set(CMAKE_CUDA_ARCHITECTURES 80-real)\n{BUILDS_KERNEL}"
+    project.demo({"CMakeLists.txt": cmake(body, "CUDA"), "a.cu": KERNEL}, backends={"cuda": {}})
+    text = project.kiln("install", "demo-cuda", "--cuda-arch", "8.6", status=1).stderr
+    assert "asked for 8.6, but the binaries hold 8.0" in text and not project.prefix("demo-cuda").exists()

@@ -1,0 +1,175 @@
+"""What is stale and what is not; the feature gate; isolation; interrupts."""
+
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+from client import DEMO, FIX, cmake, tarball
+
+GATED = {"backends": {"cpu": {"expect": [{"file": "config.h", "contains": "#define HAVE_FAST"}]}}}
+
+
+def with_cmake(lines):
+    return DEMO | {"CMakeLists.txt": DEMO["CMakeLists.txt"] + lines + "\n"}
+
+
+def test_plan_says_which_stage_is_stale_and_why(project):
+    project.demo()
+    project.kiln("install")
+    assert project.json("plan")["stale"] == {}
+    stale = project.json("plan", "-D", "DEMO_FAST=ON")["stale"]
+    assert list(stale) == ["configure", "build", "install"]
+    assert stale["configure"] == ["define DEMO_FAST: (none) -> ON"]
+
+
+def test_a_dropped_feature_fails_at_configure_though_the_cache_has_it(project):
+    dropped = DEMO["CMakeLists.txt"].replace("set(HAVE_FAST ${DEMO_FAST})", 'message(WARNING "falling back")')
+    project.demo(DEMO | {"CMakeLists.txt": dropped}, defines={"DEMO_FAST": True}, **GATED)
+    for _ in range(2):
+        text = project.kiln("install", status=1).stderr
+        assert "config.h lacks '#define HAVE_FAST'" in text and "demo-cpu: build" not in text
+
+
+def test_a_removed_definition_does_not_live_on_in_the_cache(project):
+    project.demo()
+    project.kiln("install", "-D", "DEMO_WORD=special")
+    assert "define DEMO_WORD: special -> (none)" in project.kiln("install").stderr
+    assert project.says() == "plain 41"
+
+
+def test_a_definition_that_cmake_never_read_is_an_error(project):
+    project.demo()
+    assert "did you mean DEMO_FAST" in project.kiln("configure", "-D", "DEMO_FSAT=ON", status=2).stderr
+
+
+def test_a_new_configuration_gets_a_source_tree_that_no_build_wrote_into(project):
+    leaves_a_mark = 'if(EXISTS ${CMAKE_SOURCE_DIR}/mark)\nmessage(FATAL_ERROR "stale")\nendif()\nfile(TOUCH mark)'
+    project.demo(with_cmake(leaves_a_mark))
+    project.kiln("configure")
+    assert project.json("configure", "-D", "DEMO_FAST=ON")["ran"] == ["configure"]
+    assert not (project.root / "demo/mark").exists()
+
+
+def test_an_edit_in_a_source_folder_compiles_only_that_file(project):
+    project.demo()
+    project.kiln("install")
+    project.write({"demo/demo.c": DEMO["demo.c"].replace("41", "7")})
+    done = project.kiln("install")
+    assert "configure" not in done.stderr and "0 of 1 compiles" in done.stderr
+    assert project.says() == "plain 7"
+
+
+def test_a_project_can_be_its_own_source(project):
+    project.write(DEMO)
+    project.demo(source={"path": "."})
+    project.kiln("install")
+    assert project.json("install")["ran"] == []
+
+
+def test_another_checkout_compiles_nothing_and_gets_the_same_bytes(project, tmp_path, namespaces):
+    project.demo()
+    project.kiln("install")
+    first = (project.prefix() / "share/kiln/demo.json").read_bytes()
+    project.root = project.root.rename(tmp_path / "elsewhere")
+    assert "2 of 2 compiles from the cache" in project.kiln("install", "--prefix", "again").stderr
+    assert (project.root / "again/share/kiln/demo.json").read_bytes() == first
+
+
+def test_configure_has_no_network_and_sees_nothing_of_the_host(project, server, namespaces):
+    server.files["/data"] = b"unpinned"
+    probe = f"""
+        file(DOWNLOAD {server.url}/data data STATUS status)
+        if(EXISTS /usr/include OR EXISTS /usr/lib OR DEFINED ENV{{CONDA_PREFIX}} OR status MATCHES "^0;")
+          message(FATAL_ERROR "not isolated")
+        endif()"""
+    project.demo(with_cmake(probe))
+    project.kiln("configure", "--sandbox", "require", CONDA_PREFIX="/somewhere", CXXFLAGS="--bad", CC="false")
+    assert server.requests == []
+
+
+def test_without_namespaces_auto_says_so_and_require_refuses(project, tmp_path):
+    refusing = tmp_path / "bin/unshare"
+    refusing.parent.mkdir()
+    refusing.write_text("#!/bin/sh\necho 'Operation not permitted' >&2\nexit 1\n")
+    refusing.chmod(0o755)
+    path = f"{refusing.parent}:{project.env['PATH']}"
+    project.demo()
+    assert "refuses user namespaces" in project.kiln("plan", "--sandbox", "require", status=1, PATH=path).stderr
+    assert project.kiln("build", "install", "smoke", PATH=path).stderr.count("no sandbox") == 1
+    assert '"sandbox": "off"' in (project.prefix() / "share/kiln/demo.json").read_text()
+    assert str(project.home).encode() not in (project.prefix() / "bin/tool").read_bytes()
+
+
+def test_the_system_toolchain_needs_no_download(bare_project, host_compiler):
+    bare_project.demo(top={"toolchain": "system", "network": "off"})
+    assert bare_project.checks("smoke")["libraries"]["status"] == "passed"
+    assert bare_project.says(bare_project.prefix().rename(bare_project.root / "moved")) == "plain 41"
+    assert "needs no-such-cc" in bare_project.kiln("plan", status=1, CC="no-such-cc").stderr
+
+
+def test_the_system_toolchain_has_no_network_either(project, server, host_compiler, namespaces):
+    project.demo(with_cmake(f"file(DOWNLOAD {server.url}/data data STATUS status)"))
+    project.kiln("smoke", "--toolchain", "system")
+    assert server.requests == []
+
+
+def test_a_project_for_an_old_cmake_builds(project):
+    project.demo(DEMO | {"CMakeLists.txt": DEMO["CMakeLists.txt"].replace("3.16", "2.8.7")})
+    assert "configure" in project.json("configure")["ran"]
+
+
+def test_runs_at_once_share_the_work(project, server):
+    project.demo(source=server.publish(tarball(DEMO)))
+    with ThreadPoolExecutor(3) as threads:
+        results = list(threads.map(lambda _: project.json("install")["ran"], range(3)))
+    assert sum("build" in ran for ran in results) == 1
+    assert project.says() == "plain 41"
+
+
+def test_an_interrupt_leaves_no_process_and_the_build_goes_on(project):
+    waits_once = 'add_custom_target(slow ALL sh -c "test -e begun || (touch begun; sleep 300)" VERBATIM)'
+    project.demo(with_cmake(waits_once))
+    command = [project.programs / "kiln", "install"]
+    with subprocess.Popen(command, cwd=project.root, env=project.env, stderr=subprocess.PIPE, text=True) as running:
+        while not list(project.home.glob("work/*/*/build/begun")):
+            assert running.poll() is None, running.stderr.read()
+            time.sleep(0.05)
+        children = psutil.Process(running.pid).children(recursive=True)
+        running.send_signal(signal.SIGTERM)
+        assert running.wait() == 130
+    _, alive = psutil.wait_procs(children, timeout=5)
+    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+    assert project.json("install")["ran"] == ["build", "install"]
+
+
+def test_smoke_says_when_a_patch_has_changed_and_rebuilds_nothing(project):
+    project.write({"fix.patch": FIX})
+    project.demo(patches=["fix.patch"])
+    project.kiln("install", "--prefix", "custom")
+    project.write({"fix.patch": FIX.replace("42", "43")})
+    done = project.kiln("smoke")
+    assert "settings have changed" in done.stderr and "patch 1" in done.stderr
+    assert "plain 42" in done.stdout and not project.prefix().exists()
+
+
+def test_shell_enters_the_build_environment(project):
+    project.demo()
+    assert "(conda-forge gcc 13.4" in project.kiln("shell", given="$CC --version").stdout
+
+
+def test_clean_removes_only_what_is_ours(bare_project, server, host_compiler):
+    bare_project.demo(source=server.publish(tarball(DEMO)), top={"toolchain": "system", "sandbox": "off"})
+    bare_project.kiln("install")
+    (bare_project.home / "work/notes.txt").write_text("mine")
+    assert sum(bare_project.json("clean")["freed"].values()) > 0
+    assert list(bare_project.home.glob("work/*/*")) == [] and (bare_project.home / "store/archives").exists()
+    bare_project.kiln("clean", "--all")
+    assert not (bare_project.home / "store/archives").exists() and (bare_project.home / "work/notes.txt").exists()
+    assert bare_project.json("install")["ran"] == []
+
+
+def test_a_cmake_error_is_quoted(project):
+    project.demo({"CMakeLists.txt": cmake("find_package(Nowhere REQUIRED)", "NONE")})
+    assert "CMake Error at CMakeLists.txt:3 (find_package)" in project.kiln("build", status=1).stderr
