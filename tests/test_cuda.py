@@ -29,6 +29,10 @@ int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 
         ("7.5;8.6+PTX", "7.5 8.6+PTX"),
         ("120, 8.9 10.0", "8.9 10.0 12.0"),
         ("compute_90", "90-virtual"),
+        ('-DCMAKE_CUDA_ARCHITECTURES="75-real;86"', "7.5 8.6"),
+        ('export TORCH_CUDA_ARCH_LIST="Turing;Ampere+PTX"', "7.5 8.0 8.6+PTX"),
+        ("CUDA_ARCH_BIN=6.1(6.0) 7.5", "6.1 7.5"),
+        ("CUDA_ARCH := -gencode arch=compute_61,code=sm_61 \\\n\t-gencode arch=compute_61,code=compute_61", "6.1+PTX"),
         ("NVIDIA GeForce RTX 4070 Ti Super, T4", "7.5 8.9"),
         ("GTX 750 Ti H100+PTX", "5.0 9.0+PTX"),
     ],
@@ -83,6 +87,12 @@ def test_the_card_is_read_from_the_driver(project):
         "opencv-cudnn",
         {"toolkit": "12.9", "architectures": {"native": [86], "ptx": []}},
     )
+    elsewhere = ["doctor", "opencv-cuda", "--cuda", "13.0", "--cuda-arch", "9.0"]
+    findings = project.json(*elsewhere, LD_LIBRARY_PATH=project.prefix() / "lib")["findings"]
+    assert [each["detail"] for each in findings if each["name"] in ("driver", "card")] == [
+        "runs CUDA 12.4; the build uses 13.0",
+        "Test Card (8.6) cannot run code for 9.0",
+    ]
 
 
 def test_architectures_are_read_from_the_binaries_and_kernels_need_a_device(project):
@@ -99,3 +109,22 @@ def test_a_project_that_builds_for_another_card_is_not_installed(project):
     project.demo({"CMakeLists.txt": cmake(body, "CUDA"), "a.cu": KERNEL}, backends={"cuda": {}})
     text = project.kiln("install", "demo-cuda", "--cuda-arch", "8.6", status=1).stderr
     assert "asked for 8.6, but the binaries hold 8.0" in text and not project.prefix("demo-cuda").exists()
+
+
+def test_a_host_compiler_that_nvcc_refuses_is_named_before_configure(project, tmp_path, host_compiler):
+    project.demo({"CMakeLists.txt": cmake(BUILDS_KERNEL, "CUDA"), "a.cu": KERNEL}, backends={"cuda": {}})
+    project.kiln("fetch", "demo-cuda", "--sandbox", "off")
+    nvcc = next(path for path in project.home.glob("toolchains/*/bin/nvcc") if "unpacked" not in path.parts)
+    future = tmp_path / "g++"
+    future.write_text('#!/bin/sh\nexec c++ -U__GNUC__ -D__GNUC__=99 "$@"\n')
+    future.chmod(0o755)
+    text = project.kiln("build", "demo-cuda", "--toolchain", "system", status=1, CUDACXX=nvcc, CXX=future).stderr
+    assert "unsupported GNU version" in text and "GCC 14 or older" in text
+    assert not list(project.home.glob("work/*/*/build/CMakeCache.txt"))
+    findings = project.json("doctor", "demo-cuda", "--sandbox", "off")["findings"]
+    assert [each["status"] for each in findings if each["name"] == "nvcc"] == ["ok"]
+
+
+def test_a_definition_that_the_backend_depends_on_cannot_be_overridden(bare_project):
+    bare_project.demo(backends={"cuda": {"defines": {"WITH_CUDA": True}}})
+    assert "depends on WITH_CUDA" in bare_project.kiln("plan", "demo-cuda", "-DWITH_CUDA=OFF", status=2).stderr

@@ -137,6 +137,8 @@ def test_credentials_are_never_shown_or_stored(project, server):
     project.demo(source={"url": url})
     shown = project.kiln("install", "plan", "--verbose").text
     project.forget_downloads()
+    shown += project.run("nox", "-s", "demo-cpu", "--", "fetch").text
+    project.forget_downloads()
     server.files.clear()
     shown += project.kiln("fetch", status=1).text
     stored = (project.root / "kiln.lock").read_text() + (project.prefix() / "share/kiln/demo.json").read_text()

@@ -98,7 +98,7 @@ def test_nox_sessions_are_tagged_and_none_runs_unasked(project):
     assert {session["session"]: session["tags"] for session in listed}["opencv-cuda"] == ["opencv", "cuda"]
     project.run("nox")
     assert not (project.home / "work").exists()
-    assert "demo-cpu: 3 passed" in project.run("nox", "-s", "demo-cpu").stdout
+    assert "demo-cpu: 4 passed" in project.run("nox", "-s", "demo-cpu").stdout
 
 
 def test_the_project_is_found_from_a_subfolder_and_paths_mean_where_they_are_typed(project):

@@ -143,7 +143,7 @@ def test_verify_needs_only_the_prefix(project, bare_project):
     project.kiln("install")
     copy = shutil.copytree(project.prefix(), bare_project.root / "copy", copy_function=shutil.copy)
     checks = bare_project.checks("verify", "--prefix", copy, "--network", "off")
-    assert [check["status"] for check in checks.values()] == ["passed"] * 3
+    assert [check["status"] for check in checks.values()] == ["passed"] * 4
 
 
 def test_verify_checks_an_install_made_elsewhere(project):

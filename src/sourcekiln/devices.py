@@ -2,7 +2,9 @@
 
 import ctypes
 import os
+import platform
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 _COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR = 75, 76
@@ -48,6 +50,18 @@ def cuda_driver() -> CudaDriver | None:
     return CudaDriver((version.value // 1000, version.value % 1000 // 10), tuple(cards)) if cards else None
 
 
+def has_cuda_library() -> bool:
+    return _load("libcuda.so.1", "nvcuda.dll") is not None
+
+
+def cpu_identity() -> str:
+    """What -march=native depends on."""
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text().partition("\n\n")[0].splitlines() if listing.exists() else []
+    relevant = [line for line in lines if line.startswith(("model", "flags", "Features", "CPU part"))]
+    return "\n".join(relevant) or platform.processor()
+
+
 @cache
 def _has_opencl_device() -> bool:
     library = _load("libOpenCL.so.1", "OpenCL.dll")
@@ -56,8 +70,8 @@ def _has_opencl_device() -> bool:
         return False
     any_type = ctypes.c_uint64(_CL_DEVICE_TYPE_ALL)
     return any(
-        library.clGetDeviceIDs(ctypes.c_void_p(platform), any_type, 0, None, ctypes.byref(count)) == 0
-        for platform in platforms[: count.value]
+        library.clGetDeviceIDs(ctypes.c_void_p(each), any_type, 0, None, ctypes.byref(count)) == 0
+        for each in platforms[: count.value]
     )
 
 

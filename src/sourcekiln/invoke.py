@@ -37,7 +37,7 @@ def _task(name: str, start: Path, drivers: dict[tuple[str, ...], Driver]) -> Tas
         # Keyword arguments are news only when the caller is Python and not the command line.
         words = (*typed, *([] if name in chain else _as_words(values)))
         if words not in drivers:
-            invocation = parse(words, Path.cwd())
+            invocation = parse(words, Path.cwd(), [name, *chain])
             if invocation.tasks:
                 raise UsageError(f"the task {invocation.tasks[0]} must stand before `--`")
             require_flags_used(invocation.flags, [name, *chain])

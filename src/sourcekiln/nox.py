@@ -1,5 +1,6 @@
 """Nox sessions: one for each target."""
 
+import logging
 import sys
 from functools import partial
 from pathlib import Path
@@ -41,6 +42,9 @@ def _register(start: Path, target: str, tags: list[str], summary: str) -> None:
 
 
 def _run(start: Path, target: str, session: nox.Session) -> None:
+    # Nox shows every library's debug log, and urllib3's has whole URLs with their tokens.
+    for library in ("urllib3", "filelock", "asyncio", "charset_normalizer"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     typed_in = Path(session.invoked_from)
     invocation = parse(session.posargs, typed_in)
     if others := [named for named in invocation.targets if named != target]:

@@ -62,15 +62,16 @@ def stream(
     *,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
-    on_line: Callable[[str], None] | None = None,
+    on_start: Callable[[int], object],
+    on_line: Callable[[str], None],
 ) -> int:
     """Run a program with its output going to a log, and return its exit status."""
     with _started(arguments, cwd, env, subprocess.DEVNULL, subprocess.STDOUT) as child:
         assert child.stdout
+        on_start(child.pid)
         while line := child.stdout.readline(_LONGEST_LINE):
             log.write(line)
-            if on_line:
-                on_line(line.decode(errors="replace").rstrip())
+            on_line(line.decode(errors="replace").rstrip())
         return child.wait()
 
 

@@ -28,6 +28,34 @@ print(json.dumps({
     "distributions": owners,
 }))
 """
+_FIND = """
+import importlib.machinery, importlib.metadata, json, os, sys
+name, places = sys.argv[1], []
+listed = [os.path.abspath(folder) for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder]
+for entry in dict.fromkeys(sys.path):
+    folder = os.path.abspath(entry)
+    spec = importlib.machinery.PathFinder.find_spec(name, [folder])
+    if not (spec and spec.origin):
+        continue
+    owners = [
+        each for each in importlib.metadata.distributions(path=[folder])
+        if any(file.parts[0].split(".")[0] == name for file in each.files or ())
+    ]
+    places.append({
+        "path": os.path.dirname(spec.origin) if spec.submodule_search_locations else spec.origin,
+        "reached_by": "the current folder" if not entry else "PYTHONPATH" if folder in listed else "sys.path",
+        "owners": ["%s %s" % (each.metadata["Name"], each.version) for each in owners],
+        "all_ours": bool(owners) and all("sourcekiln" in (each.read_text("WHEEL") or "") for each in owners),
+    })
+print(json.dumps(places))
+"""
+
+
+class Place(msgspec.Struct, frozen=True):
+    path: str
+    reached_by: str
+    owners: list[str]
+    all_ours: bool
 
 
 class Interpreter(msgspec.Struct, frozen=True):
@@ -55,6 +83,16 @@ def inspect(python: Path, wheel: Wheel | None = None) -> Interpreter:
     if not interpreter.usable:
         raise UsageError(f"{python} cannot load the bindings, which are for CPython with its global lock")
     return interpreter
+
+
+def find_module(python: Path, module: str) -> list[Place]:
+    """Every place that has a module, in the order that an import from here would try. Nothing is imported."""
+    inspect(python)
+    answer = process.output([python, "-c", _FIND, module])
+    places = msgspec.json.decode(answer.strip().rpartition("\n")[2], type=list[Place])
+    if not places:
+        raise KilnError(f"{python} has no module {module}", f"`kiln install TARGET --python {python}` installs ours")
+    return places
 
 
 def require_installable(python: Path, wheel: Wheel) -> None:

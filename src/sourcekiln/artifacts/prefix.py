@@ -77,7 +77,9 @@ def put_in_place(prefix: Path, staged: Sequence[tuple[Manifest, Path]]) -> None:
         (prefix / name).parent.mkdir(parents=True, exist_ok=True)
         (arriving / str(index)).replace(prefix / name)
     for manifest, _ in staged:
-        files.write_atomically(manifest_path(prefix, manifest.recipe), manifest.encode())
+        (arriving / "manifest").write_bytes(manifest.encode())
+        manifest_path(prefix, manifest.recipe).parent.mkdir(parents=True, exist_ok=True)
+        (arriving / "manifest").replace(manifest_path(prefix, manifest.recipe))
     files.remove_tree(prefix / _ARRIVING)
 
 

@@ -3,14 +3,28 @@
 import os
 from pathlib import Path
 
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def _cgroup_limits(name: str, old_name: str) -> list[list[str]]:
+    """A setting of this process's cgroup and of each one above it, in both layouts."""
+    lines = _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []
+    groups = {Path(line.split(":", 2)[2].lstrip("/")) for line in lines}
+    folders = {folder for group in groups for folder in (group, *group.parents)}
+    controller = old_name.partition(".")[0]
+    paths = [path for f in folders for path in (_CGROUPS / f / name, _CGROUPS / controller / f / old_name)]
+    return [words for path in paths if path.is_file() and (words := path.read_text().split())[0].isdigit()]
+
+
+def available_memory() -> int:
+    import psutil
+
+    limits = [int(words[0]) for words in _cgroup_limits("memory.max", "memory.limit_in_bytes")]
+    return min([psutil.virtual_memory().available, *limits])
 
 
 def default_jobs(gigabytes_per_job: float) -> int:
-    import psutil
-
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    memory = psutil.virtual_memory().available
-    if _CGROUP_LIMIT.exists() and (limit := _CGROUP_LIMIT.read_text().strip()).isdigit():
-        memory = min(memory, int(limit))
-    return max(1, min(cores, int(memory / 10**9 / gigabytes_per_job)))
+    quotas = [-(-int(quota) // int(period)) for quota, period in _cgroup_limits("cpu.max", "cpu.max")]
+    return max(1, min(cores, *quotas, int(available_memory() / 10**9 / gigabytes_per_job)))

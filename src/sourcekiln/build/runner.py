@@ -1,9 +1,8 @@
 """Running one build command with a log, and saying what went wrong."""
 
-import re
-from collections import deque
+import os
 from collections.abc import Callable, Mapping
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,12 +11,14 @@ from sourcekiln import process, report
 from sourcekiln.errors import KilnError
 from sourcekiln.model.workspace import Workspace
 
-_REAL_ERROR = re.compile(
-    r"(: |^)(fatal |catastrophic )?error( \w+\d+)?\s?:|^CMake Error|undefined reference to|ld: cannot find"
-    r"|nvcc fatal|Killed signal|No space left on device|^bwrap: |^Traceback \(most|: (command )?not found$"
-)
-_NEXT_STEP = re.compile(r"\[\d+/\d+\] |ninja: |-- |Call Stack|CMake (Error|Warning)")
-_LINES_SHOWN = 8
+_RUNNING = "running"
+"""In a work tree: the session of the command that is at work there."""
+
+
+class CommandFailed(KilnError):
+    def __init__(self, message: str, remedy: str, rule: str | None) -> None:
+        super().__init__(message, remedy)
+        self.rule = rule
 
 
 class Runner(Struct, frozen=True):
@@ -48,6 +49,7 @@ class Runner(Struct, frozen=True):
             if on_line:
                 on_line(line)
 
+        marker = self.space.work / _RUNNING
         with self.log.open("ab", buffering=0) as log:
             log.write(f"$ {process.quoted([self.space.seen(word) for word in arguments])}\n".encode())
             start = log.tell()
@@ -56,28 +58,39 @@ class Runner(Struct, frozen=True):
                 log,
                 cwd=self.space.work / "build",
                 env={**self.space.environment, **(variables or {})},
+                on_start=lambda pid: marker.write_text(str(pid)),
                 on_line=watch,
             )
+        marker.unlink()
         if status:
-            raise KilnError(
-                f"{self.target} failed at {self.stage} (exit status {status})\n{first_error(self.log, start)}",
-                f"the whole log is {self.log}\n`kiln shell {self.target}` enters the build environment; "
-                "the same command goes on from here",
-            )
+            raise self._failure(status, start)
+
+    def _failure(self, status: int, start: int) -> CommandFailed:
+        from sourcekiln.build.explain import explain
+
+        found = explain(self.log, start)
+        lines = [f"{self.target} failed at {self.stage} (exit status {status})"]
+        lines += [line[:400] for line in found.excerpt.splitlines()]
+        lines += [f"cause: {found.rule.cause}"] if found.rule else []
+        remedy = found.rule.remedy if found.rule else f"`kiln shell {self.target}` enters the build environment"
+        return CommandFailed(
+            "\n".join(lines), f"{remedy}\nthe whole log is {self.log}", found.rule.name if found.rule else None
+        )
 
 
-def first_error(log: Path, start: int = 0) -> str:
-    """The first real error and the lines that belong to it; where none stands out, the end of the log."""
-    last: deque[str] = deque(maxlen=_LINES_SHOWN)
-    with log.open(encoding="utf-8", errors="replace") as lines:
-        lines.seek(start)
-        for line in lines:
-            if _REAL_ERROR.search(line):
-                last = deque([line])
-                for following in islice(lines, _LINES_SHOWN):
-                    if _NEXT_STEP.match(following):
-                        break
-                    last.append(following)
-                break
-            last.append(line)
-    return "\n".join(line.rstrip()[:400] for line in last if line.strip())
+def end_orphans(work: Path) -> None:
+    """Without the sandbox, the compilers of a run that was killed outright go on writing into its work tree."""
+    marker = work / _RUNNING
+    if not marker.exists() or os.name == "nt":
+        return
+    import psutil
+
+    session, orphans = marker.read_text(), []
+    for each in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            # Process numbers are used again, so the folder must agree too.
+            if str(os.getsid(each.pid)) == session and Path(each.cwd()).is_relative_to(work):
+                each.kill()
+                orphans.append(each)
+    psutil.wait_procs(orphans, timeout=2)
+    marker.unlink()

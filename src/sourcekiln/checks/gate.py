@@ -1,5 +1,6 @@
 """The feature gate. It reads what configure generated, since the CMake cache only repeats the request."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,3 +30,20 @@ def check_features(target: str, build: Path, expectations: Sequence[Expect], log
         raise KilnError(
             "\n".join([f"{target} was configured, but not as asked", *faults]), f"CMake's own reasons are in {log}"
         )
+
+
+def check_portable(target: str, build: Path) -> None:
+    with (build / "build.ninja").open("rb") as rules:
+        if any(re.match(rb"  FLAGS = .*-m(arch|cpu)=native", line) for line in rules):
+            raise KilnError(
+                f"{target} compiles with -march=native, and would die of an illegal instruction on an older CPU",
+                "switch that off in the project, or accept it with native-cpu = true",
+            )
+
+
+def missing_submodules(source: Path) -> list[str]:
+    """Tag archives leave them empty."""
+    listing = source / ".gitmodules"
+    text = listing.read_text(errors="replace") if listing.is_file() else ""
+    paths = re.findall(r"^\s*path\s*=\s*(.*?)\s*$", text, re.MULTILINE)
+    return [path for path in paths if not any((source / path).glob("*"))]

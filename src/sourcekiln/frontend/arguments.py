@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 from sourcekiln.errors import UsageError, nearest, unknown_name
 from sourcekiln.model.options import Options
 from sourcekiln.tasks.call import Flags
-from sourcekiln.tasks.table import TASKS
+from sourcekiln.tasks.table import TAKE_AN_OPERAND, TASKS
 
 
 class Switch(NamedTuple):
@@ -38,6 +38,9 @@ SWITCHES = {
     "require-device": Switch("Fail the checks that lack their device."),
     "verbose": Switch("Show the output of CMake and the compilers.", short="-v"),
     "json": Switch("Print one JSON object a line on stdout, and all else on stderr."),
+    "deadline": Switch("Stop after this long, such as 5h30m, and keep the caches.", "TIME"),
+    "junit": Switch("smoke, verify: also write the results as JUnit XML.", "FILE"),
+    "limit": Switch("clean: trim KILN_HOME to this size, such as 10GB.", "SIZE"),
     "update": Switch("lock: move the pins to what their names mean now."),
     "check": Switch("lock: change nothing, and fail if a pin is missing."),
     "packages": Switch("vendor: also copy the toolchain's packages."),
@@ -53,6 +56,7 @@ class Invocation(NamedTuple):
     options: Options
     flags: Flags
     json: bool
+    operand: str | None
 
 
 class _Parser(argparse.ArgumentParser):
@@ -88,17 +92,23 @@ def _assignments(texts: Sequence[str], flag: str) -> dict[str, str]:
     return dict(text.split("=", 1) for text in texts)
 
 
-def parse(arguments: Sequence[str], typed_in: Path) -> Invocation:
+def parse(arguments: Sequence[str], typed_in: Path, chain: Sequence[str] = ()) -> Invocation:
+    """`chain` has the tasks that a front end has taken out of the arguments already."""
     namespace, words = make_parser().parse_known_args([word for word in arguments if word != "--"])
     values: dict[str, Any] = vars(namespace)
+    operand = None
+    after = [index + 1 for index, word in enumerate(words) if word in TAKE_AN_OPERAND]
+    for index in after[:1] or ([0] if TAKE_AN_OPERAND & set(chain) else []):
+        if index < len(words) and not words[index].startswith("-"):
+            operand = words.pop(index)
     for word in words:
         if word.startswith("-"):
             raise unknown_name("option", word.partition("=")[0], [f"--{name}" for name in SWITCHES])
         if word not in TASKS and "-" not in word and nearest(word, TASKS):
             raise unknown_name("task", word, TASKS)
     targets = [word for word in words if word not in TASKS] + values.pop("target", [])
-    if "output" in values:
-        values["output"] = typed_in / Path(values["output"]).expanduser()
+    for name in {"output", "junit"} & values.keys():
+        values[name] = typed_in / Path(values[name]).expanduser()
     flags = Flags(**{name: values.pop(name) for name in Flags.__struct_fields__ if name in values})
     for singular, plural in (("pull", "pulls"), ("patch", "patches")):
         if singular in values:
@@ -108,7 +118,7 @@ def parse(arguments: Sequence[str], typed_in: Path) -> Invocation:
             values[f"{name}s"] = _assignments(values.pop(name), flag)
     json = values.pop("json", False)
     tasks = [word for word in words if word in TASKS]
-    return Invocation(tasks, list(dict.fromkeys(targets)), cast(Options, values), flags, json)
+    return Invocation(tasks, list(dict.fromkeys(targets)), cast(Options, values), flags, json, operand)
 
 
 def require_flags_used(flags: Flags, tasks: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ import errno
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,19 +12,25 @@ import msgspec
 from sourcekiln import report
 from sourcekiln.errors import KilnError
 from sourcekiln.frontend.arguments import Invocation
+from sourcekiln.frontend.deadline import deadline
+from sourcekiln.model.check import Check
 from sourcekiln.planning.session import Session
 from sourcekiln.tasks.call import Call
 from sourcekiln.tasks.table import run_task
 
 INTERRUPTED = 130
+_results: dict[str, Sequence[Check]] = {}
+"""Nox runs each target in a session of its own, and all of them belong in the one JUnit file."""
 
 
 class Driver:
     def __init__(self, invocation: Invocation, start: Path, typed_in: Path) -> None:
         session = Session(start, invocation.options, typed_in)
         self._json = invocation.json
-        named = [Call(session, target, invocation.flags) for target in invocation.targets]
-        self._calls = named or [Call(session, None, invocation.flags)]
+        self._deadline = session.options.get("deadline")
+        self._junit = invocation.flags.junit
+        named = [Call(session, target, invocation.flags, invocation.operand) for target in invocation.targets]
+        self._calls = named or [Call(session, None, invocation.flags, invocation.operand)]
 
     def run(self, task: str) -> None:
         if task not in ("verify", "targets"):  # a typo in the last target must not wait for the first one's build
@@ -33,13 +39,19 @@ class Driver:
                     call.resolve()
         for call in self._calls[:1] if task == "targets" else self._calls:
             try:
-                outcome = run_task(task, call)
+                with deadline(self._deadline):
+                    outcome = run_task(task, call)
             except KilnError as error:
                 self._print_json(task, call, {"error": error.message})
                 raise
             self._print_json(task, call, dict(outcome.data))
             for line in outcome.text:
                 print(line, file=sys.stderr if self._json else sys.stdout, flush=True)
+            if self._junit and outcome.checks:
+                from sourcekiln.checks.junit import write_junit
+
+                _results[str(call.target)] = outcome.checks
+                write_junit(self._junit, _results)
             if outcome.failure:
                 raise outcome.failure
 
@@ -61,7 +73,7 @@ def exit_status(action: Callable[[], object]) -> int:
     except BrokenPipeError:
         return 1
     except OSError as error:
-        remedy = "`kiln clean --all` frees KILN_HOME" if error.errno == errno.ENOSPC else ""
+        remedy = "the disk is full; `kiln clean --all` frees KILN_HOME" if error.errno == errno.ENOSPC else ""
         place = f": {error.filename}" if error.filename else ""
         report.say(KilnError(f"{error.strerror or error}{place}", remedy).render())
         return 1

@@ -1,4 +1,4 @@
-"""The outcome of one check on an install."""
+"""The outcome of one check: on an install, or on the machine before a build."""
 
 from typing import Literal
 
@@ -9,3 +9,10 @@ class Check(Struct, frozen=True):
     name: str
     status: Literal["passed", "failed", "not-run"]
     detail: str = ""
+
+
+class Finding(Struct, frozen=True):
+    name: str
+    status: Literal["ok", "info", "warning", "failed"]
+    detail: str
+    remedy: str = ""

@@ -33,6 +33,7 @@ class Options(BuildOptions, total=False):
     jobs: Jobs
     require_device: bool
     verbose: bool
+    deadline: str
 
 
 def build_options(options: Options) -> BuildOptions:

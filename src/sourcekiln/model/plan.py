@@ -76,6 +76,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     def target(self) -> str:
         return f"{self.recipe.name}-{self.variant.backend}"
 
+    @property
+    def native_cpu(self) -> bool:
+        """Whether the user or the recipe asked for code that only this kind of CPU may run."""
+        values = (str(self.defines[name]) for name in self.user_defines)
+        return self.build.native_cpu or any("=native" in value or value == "NATIVE" for value in values)
+
     def key(self, stage: Stage) -> str:
         return files.digest(self.inputs[stage])
 

@@ -141,6 +141,10 @@ class Build(Struct, frozen=True, kw_only=True):
     summary: Mapping[str, str] = {}
     """Lines for `plan`, by heading."""
     gigabytes_per_job: float = 1.5
+    gigabytes_of_disk: float = 0.1
+    """For the work tree. A build is refused where there is less."""
+    native_cpu: bool = False
+    """It may use -march=native. This machine's CPU is then part of the key."""
 
 
 class Recipe(Struct, frozen=True, kw_only=True):

@@ -25,6 +25,7 @@ def install_bindings(session: Session, prefix: Path, manifest: Manifest, python:
     assert manifest.wheel
     if interpreter.has_wheel(python, manifest.wheel, wheel_version(manifest)):
         return False
+    interpreter.require_installable(python, manifest.wheel)
     report.say(f"{manifest.target}: installing {manifest.wheel.name} {wheel_version(manifest)} for {python}")
     with session.store.scratch() as output:
         wheels = write_wheels(session, prefix, manifest, output)

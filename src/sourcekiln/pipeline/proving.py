@@ -8,6 +8,7 @@ from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import is_system_prefix
 from sourcekiln.artifacts.wheel import wheel_version
 from sourcekiln.checks.device_code import check_architectures
+from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.checks.smoke import SmokeRun, missing_device
 from sourcekiln.errors import first_few
 from sourcekiln.model.check import Check
@@ -34,14 +35,15 @@ def check_install(prefix: Path, manifest: Manifest, python: Path | None, *, requ
         checks = [Check("files", "failed", f"missing or changed: {first_few(damaged)}")]
     else:
         checks = [Check("files", "passed", f"all {len(manifest.files)} match the manifest")]
+    own = [prefix / name for name, record in manifest.files.items() if not record.bundled]
+    self_contained = manifest.toolchain == "locked" and not is_system_prefix(prefix)
+    shipped = {name.rpartition("/")[2] for each in read_manifests(prefix) for name in each.files}
+    checks.append(check_run_paths(prefix, own, shipped if self_contained else None))
     if manifest.cuda and manifest.device_code:
-        own = [prefix / name for name, record in manifest.files.items() if not record.bundled]
         checks.append(check_architectures(own, manifest.cuda.architectures))
 
     run = SmokeRun(prefix, require_device=require_device)
     checks += run_programs(run, prefix, manifest.smoke, manifest.backend, require_device=require_device)
-    self_contained = manifest.toolchain == "locked" and not is_system_prefix(prefix)
-    shipped = {name.rpartition("/")[2] for each in read_manifests(prefix) for name in each.files}
     checks.append(run.check_libraries(None if self_contained else shipped))
     if python:
         checks += _check_bindings(run, prefix, manifest, python)

@@ -12,18 +12,17 @@ from sourcekiln import files, report
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import put_in_place
 from sourcekiln.build.jobs import default_jobs
-from sourcekiln.errors import first_few
-from sourcekiln.model.manifest import Manifest, manifest_path, read_manifest, read_manifest_file
+from sourcekiln.build.runner import CommandFailed, end_orphans
+from sourcekiln.errors import KilnError, first_few
+from sourcekiln.model.manifest import Manifest, damaged_files, manifest_path, read_manifest, read_manifest_file
 from sourcekiln.model.plan import Plan, Stage, differences
 from sourcekiln.model.workspace import Workspace, staged_prefix
-from sourcekiln.pipeline import compiling, source_tree, stamps
-from sourcekiln.planning.session import Session
+from sourcekiln.pipeline import compiling, preflight, source_tree, stamps
+from sourcekiln.planning.session import LAST_PREFIX, Session
 from sourcekiln.sources.assemble import blobs_of
 from sourcekiln.toolchain import environment
 
 Goal = Literal["fetch", "patch", "configure", "build", "install"]
-LAST_PREFIX = "last-prefix"
-"""In a work tree: where it was last installed."""
 
 
 class Pipeline:
@@ -37,8 +36,6 @@ class Pipeline:
 
     def advance(self, goal: Goal) -> None:
         plan = self._plan
-        if plan.python and plan.build.wheel:
-            interpreter.require_installable(plan.python, plan.build.wheel)
         if goal == "fetch":
             for member in plan.stack():
                 self._fetch(member)
@@ -54,11 +51,24 @@ class Pipeline:
         with ExitStack() as held:
             for work in sorted(member.work for member in self._plan.stack()):
                 held.enter_context(files.locked(self._store.home, work))
+                end_orphans(work)
             yield
 
     def workspace(self, plan: Plan) -> Workspace:
         verbose = self._session.options.get("verbose", False)
         return environment.open_workspace(self._store, plan.toolchain, plan.work, verbose=verbose)
+
+    def jobs(self, plan: Plan) -> int:
+        return self._session.options.get("jobs") or default_jobs(plan.build.gigabytes_per_job)
+
+    def _preflight(self, plan: Plan) -> None:
+        """Once for each target of a run, and only when there is work to do."""
+        if plan.target in self._session.preflown:
+            return
+        self._session.preflown.add(plan.target)
+        preflight.enforce(plan, preflight.from_the_plan(plan, self.jobs(plan), fetched=self.is_fetched(plan)))
+        if plan.python and plan.build.wheel:
+            interpreter.require_installable(plan.python, plan.build.wheel)
 
     def is_fetched(self, plan: Plan) -> bool:
         stored = all(map(self._store.holds, blobs_of(self._store, plan.parts)))
@@ -77,6 +87,7 @@ class Pipeline:
 
     def _fetch(self, plan: Plan) -> None:
         if not self.is_fetched(plan):
+            self._preflight(plan)
             with self._timed(plan, "fetch"):
                 self._store.obtain_all(blobs_of(self._store, plan.parts), "sources")
                 environment.prepare(self._store, plan.toolchain)
@@ -84,6 +95,7 @@ class Pipeline:
     def _bring_up(self, plan: Plan, goal: Stage) -> None:
         if not stamps.why_stale(plan, goal):
             return
+        self._preflight(plan)
         if stamps.why_stale(plan, "patch"):
             self._fetch(plan)
             with self._timed(plan, "patch"):
@@ -95,8 +107,17 @@ class Pipeline:
                         self._bring_up(dependency, "install")
                 stamps.forget(plan, *stamps.STAGES[stamps.STAGES.index(stage) :])
                 with self._timed(plan, stage) as remarks:
-                    remarks.append(self._run(plan, stage))
+                    remarks.append(self._run_and_repair(plan, stage))
                 stamps.write(plan, stage)
+
+    def _run_and_repair(self, plan: Plan, stage: Stage) -> str:
+        """Reading a whole toolchain takes seconds, so it is suspected only after a failure."""
+        try:
+            return self._run(plan, stage)
+        except CommandFailed:
+            if not environment.discard_damaged(self._store, plan.toolchain):
+                raise
+        return self._run(plan, stage)
 
     def _run(self, plan: Plan, stage: Stage) -> str:
         space = self.workspace(plan)
@@ -105,7 +126,7 @@ class Pipeline:
                 source_tree.lay_out(self._store, plan, afresh=True)
             compiling.configure(plan, space)
             return ""
-        jobs = self._session.options.get("jobs") or default_jobs(plan.build.gigabytes_per_job)
+        jobs = self.jobs(plan)
         if stage == "build":
             return compiling.build(plan, space, jobs)
         from sourcekiln.pipeline.staging import stage_install
@@ -119,6 +140,7 @@ class Pipeline:
             with self.holding():
                 if stamps.why_not_installed(plan):  # unless another run did it while this one waited
                     for member in plan.stack():
+                        self._distrust_damaged_stage(member)
                         self._bring_up(member, "install")
                     with files.locked(self._store.home, plan.prefix):
                         self._put_in_place()
@@ -131,6 +153,16 @@ class Pipeline:
                 self.ran.append("bindings")
             if manifest.request != plan.request:  # one build serves many interpreters; smoke checks the latest
                 files.write_atomically(path, replace(manifest, request=plan.request).encode())
+
+    def _distrust_damaged_stage(self, plan: Plan) -> None:
+        if not stamps.why_stale(plan, "install"):
+            try:
+                intact = not damaged_files(staged_prefix(plan.work), self._staged_manifest(plan))
+            except (KilnError, FileNotFoundError):
+                intact = False
+            if not intact:
+                report.note(f"the staged install of {plan.target} is damaged; making it again")
+                stamps.forget(plan, "install")
 
     def _put_in_place(self) -> None:
         plan = self._plan

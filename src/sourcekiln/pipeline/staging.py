@@ -11,10 +11,11 @@ from sourcekiln.artifacts.relocate import relocate, require_inside_prefix
 from sourcekiln.build import cmake
 from sourcekiln.build.runner import Runner
 from sourcekiln.checks.device_code import check_architectures
+from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.errors import KilnError
 from sourcekiln.model.manifest import FileRecord, Manifest, manifest_path
 from sourcekiln.model.plan import Plan
-from sourcekiln.model.recipe import BUILD, PREFIX, ROOT, Build, Value
+from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREFIX, ROOT, Build, Value
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.sources.assemble import copy_source_folder
@@ -42,6 +43,8 @@ def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jo
     if plan.build.smoke_project:
         compile_smoke_project(runner, plan.recipe.name, plan.build, {"CMAKE_PREFIX_PATH": PREFIX}, jobs)
         bundler.make_self_contained()
+    if not space.toolchain:  # with the locked one, the bundler has refused whatever it could not find
+        _require_libraries(plan, space)
     files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), _manifest(plan, bundler).encode())
 
 
@@ -53,6 +56,15 @@ def _require_device_code(plan: Plan, prefix: Path) -> None:
                 f"{plan.target} {check.detail}",
                 "have the project follow CMAKE_CUDA_ARCHITECTURES; if it has no kernels, set device-code = false",
             )
+
+
+def _require_libraries(plan: Plan, space: Workspace) -> None:
+    together = files.fresh_folder(plan.work / "tmp/together")
+    for folder in (DEPENDENCIES, PREFIX):
+        files.link_tree(space.real(folder), together)
+    check = check_run_paths(together, files.walk_files(together), None)
+    if check.status == "failed":
+        raise KilnError(f"{plan.target} would not load: {check.detail}", "have the project install that library")
 
 
 def compile_smoke_project(runner: Runner, recipe: str, build: Build, finding: Mapping[str, Value], jobs: int) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from sourcekiln import files
+from sourcekiln import devices, files
 from sourcekiln.build.cmake import cmake_text
 from sourcekiln.model.plan import CONTENTS, Inputs, PinnedPart, Plan, Stage
 from sourcekiln.model.recipe import Step
@@ -73,6 +73,8 @@ def _configuration(plan: Plan) -> Inputs:
     else:
         inputs |= {"toolchain": "system"} | system.identify(toolchain.programs)
     inputs["sandbox"] = "on" if toolchain.sandboxed else "off"
+    if plan.native_cpu:
+        inputs["cpu"] = _short(devices.cpu_identity())
     inputs["cmake folder"] = plan.build.cmake_folder
     inputs |= {f"depends on {dependency.target}": dependency.key("install") for dependency in plan.dependencies}
     inputs |= {f"define {name}": str(cmake_text(value)) for name, value in sorted(plan.defines.items())}

@@ -1,5 +1,6 @@
 """One run's view of a project."""
 
+import os
 from pathlib import Path
 
 from sourcekiln import files
@@ -11,12 +12,16 @@ from sourcekiln.settings.registry import Registry
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
 
+LAST_PREFIX = "last-prefix"
+"""In a work tree: where it was last installed."""
+
 
 class Session:
     def __init__(self, start: Path, given: Options, typed_in: Path | None = None) -> None:
         """The project is found from `start`. Relative paths among the options mean `typed_in`."""
         self.settings = settings = load_settings(start)
-        self.given = anchored(checked(given, "the options"), typed_in or Path.cwd())
+        self.typed_in = typed_in or Path.cwd()
+        self.given = anchored(checked(given, "the options"), self.typed_in)
         self.options = settings.options(self.given)
         self.registry = Registry(settings)
         self.store = Store(
@@ -28,6 +33,7 @@ class Session:
             settings.registry_mirror("debian_mirror"),
         )
         self.pins = Pins(settings.project, settings.home)
+        self.preflown: set[str] = set()
 
     def default_target(self) -> str:
         if target := self.settings.default_target:
@@ -43,6 +49,14 @@ class Session:
     def prefix_of(self, recipe: Recipe, backend: str) -> Path:
         named = self.settings.options(self.given, recipe.name).get("prefix")
         return Path(named) if named else self.settings.project / "install" / f"{recipe.name}-{backend}"
+
+    def last_prefix(self, target: str) -> Path | None:
+        record = self.work_root / target / LAST_PREFIX
+        return Path(os.fsdecode(record.read_bytes())) if record.exists() else None
+
+    def known_prefixes(self) -> list[Path]:
+        last = (self.last_prefix(work.name) for work in self.work_root.glob("*"))
+        return sorted({*(self.settings.project / "install").glob("*"), *filter(None, last)})
 
     @property
     def work_root(self) -> Path:

@@ -40,6 +40,9 @@ def resolve_options(recipe: Recipe, table: RecipeTable, given: Options) -> dict[
 def user_defines(table: RecipeTable, variant: Variant, build: Build, given: Options) -> dict[str, Value]:
     own = table.backends.get(variant.backend, BackendTable())
     reserved = {**_RESERVED_BY_ALL, **build.reserved}
+    for name in (name.partition(":")[0] for name in given.get("defines", {})):
+        if variant.backend != "cpu" and name in own.defines:
+            raise UsageError(f"the {variant.backend} backend depends on {name}", "build another backend's target")
     defines: dict[str, Value] = {}
     for typed_name, value in [*table.defines.items(), *own.defines.items(), *given.get("defines", {}).items()]:
         name = typed_name.partition(":")[0]

@@ -1,6 +1,7 @@
 """The project's kiln.lock in use: a name is looked up there, or resolved once and written there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -28,6 +29,15 @@ class Pins:
 
     def _read(self) -> dict[tuple[type, str], Entry]:
         return {(type(entry), entry.name): entry for entry in read_lock(self.path)}
+
+    @contextmanager
+    def looking(self) -> Iterator[None]:
+        """Inside this block nothing is downloaded or pinned."""
+        mode, self.mode = self.mode, "check"
+        try:
+            yield
+        finally:
+            self.mode = mode
 
     def find(self, kind: type[E], name: str) -> E | None:
         entry = self._entries.get((kind, name))

@@ -6,7 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from sourcekiln import report
-from sourcekiln.errors import KilnError
+from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.model.check import Check
 from sourcekiln.model.options import Options
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import Backend, Recipe
@@ -23,6 +24,8 @@ class Flags(Struct, frozen=True):
     all: bool = False
     wheel: bool = False
     output: Path | None = None
+    junit: Path | None = None
+    limit: str | None = None
 
 
 class Outcome(Struct, frozen=True):
@@ -31,19 +34,28 @@ class Outcome(Struct, frozen=True):
     text: Sequence[str] = ()
     failure: KilnError | None = None
     """For a task that has a result to show and has failed all the same."""
+    checks: Sequence[Check] = ()
 
 
 class Call:
     """One target of one command line. The tasks in a chain share it, and so share its plan."""
 
-    def __init__(self, session: Session, target: str | None, flags: Flags | None = None) -> None:
+    def __init__(
+        self, session: Session, target: str | None, flags: Flags | None = None, operand: str | None = None
+    ) -> None:
         self.session = session
         self.flags = flags or Flags()
         self.named = target
+        self._operand = operand
         self.target: str | None = None
         """Known once a task has asked for the recipe."""
         self._resolved: tuple[Recipe, Backend] | None = None
         self._plan: Plan | None = None
+
+    def require_operand(self, usage: str) -> str:
+        if not self._operand:
+            raise UsageError(f"usage: kiln {usage}", "with invoke, the name stands after `--`")
+        return self._operand
 
     def resolve(self) -> tuple[Recipe, Backend]:
         if not self._resolved:

@@ -39,7 +39,7 @@ def _staleness(call: Call, plan: Plan) -> dict[str, list[str]]:
     }
 
 
-def _toolchain(plan: Plan) -> list[str]:
+def toolchain_lines(plan: Plan) -> list[str]:
     if not plan.toolchain.locked:
         return [f"system {role}: {path}" for role, path in plan.toolchain.programs.items()]
     packages = plan.toolchain.packages
@@ -68,7 +68,7 @@ def plan(call: Call) -> Outcome:
         "sources": _sources(plan),
         "patches": [patch.name for patch in plan.patches],
         "depends": [dependency.target for dependency in plan.dependencies],
-        "toolchain": _toolchain(plan),
+        "toolchain": toolchain_lines(plan),
         "cuda": [f"{cuda.toolkit}, for {' '.join(cuda.architectures.spelled())}"] if cuda else [],
         "sandbox": ["on" if plan.toolchain.sandboxed else "off"],
         **{heading: text.splitlines() for heading, text in plan.build.summary.items()},

@@ -1,6 +1,5 @@
 """The tasks that mean what is installed: smoke, env, package and uninstall."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import cast
@@ -9,6 +8,7 @@ from sourcekiln import files, report
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import take_out
 from sourcekiln.artifacts.wheel import wheel_version
+from sourcekiln.build.explain import rule_for
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import Manifest, damaged_files, read_manifest
@@ -16,7 +16,7 @@ from sourcekiln.model.options import Options, build_options
 from sourcekiln.model.plan import differences
 from sourcekiln.pipeline.bindings import write_wheels
 from sourcekiln.pipeline.proving import check_install
-from sourcekiln.pipeline.run import LAST_PREFIX, summarise
+from sourcekiln.pipeline.run import summarise
 from sourcekiln.settings.load import anchored
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.stages import advance
@@ -25,7 +25,9 @@ from sourcekiln.tasks.stages import advance
 class SmokeFailed(KilnError):
     def __init__(self, target: str, checks: list[Check]) -> None:
         failed = [check.name for check in checks if check.status == "failed"]
-        super().__init__(f"{target} failed {len(failed)} of its checks: {first_few(failed)}")
+        rule = rule_for(" ".join(check.detail for check in checks if check.status == "failed"))
+        message = f"{target} failed {len(failed)} of its checks: {first_few(failed)}"
+        super().__init__(f"{message}\ncause: {rule.cause}" if rule else message, rule.remedy if rule else "")
         self.checks = checks
 
 
@@ -33,16 +35,11 @@ def _existing(call: Call) -> tuple[Path, Manifest | None]:
     recipe, backend = call.resolve()
     prefix = call.session.prefix_of(recipe, backend)
     manifest = read_manifest(prefix, recipe.name)
-    last = call.session.work_root / str(call.target) / LAST_PREFIX
-    if (
-        not manifest
-        and "prefix" not in call.session.settings.options(call.session.given, recipe.name)
-        and last.exists()
-    ):
-        elsewhere = Path(os.fsdecode(last.read_bytes()))
-        if manifest := read_manifest(elsewhere, recipe.name):
-            report.note(f"{call.target} was last installed in {elsewhere}")
-            prefix = elsewhere
+    named = "prefix" in call.session.settings.options(call.session.given, recipe.name)
+    last = None if manifest or named else call.session.last_prefix(str(call.target))
+    if last and (manifest := read_manifest(last, recipe.name)):
+        report.note(f"{call.target} was last installed in {last}")
+        prefix = last
     if manifest and manifest.backend != backend:
         if call.named:
             raise UsageError(f"{prefix} holds {manifest.target}, not {call.target}", "`install` would replace it")
@@ -70,15 +67,12 @@ def find_install(call: Call, *, or_build: bool) -> tuple[Path, Manifest]:
 
 
 def _say_what_changed(call: Call, manifest: Manifest) -> None:
-    pins = call.session.pins
-    mode, pins.mode = pins.mode, "check"  # looking must not download or pin anything
     try:
-        today = Call(call.session, manifest.target).plan_with(_request(call, manifest))
+        with call.session.pins.looking():
+            today = Call(call.session, manifest.target).plan_with(_request(call, manifest))
         changes = differences(manifest.inputs, today.inputs["install"])
     except KilnError as error:
         changes = [error.message]
-    finally:
-        pins.mode = mode
     if changes:
         report.note(
             f"settings have changed since {manifest.target} was installed; it stays as it is:\n{summarise(changes)}"
@@ -96,7 +90,7 @@ def checks_outcome(target: str, checks: list[Check]) -> Outcome:
     statuses = [check.status for check in checks]
     counts = [f"{statuses.count(status)} {status}" for status in ("passed", "failed", "not-run") if status in statuses]
     failure = SmokeFailed(target, checks) if "failed" in statuses else None
-    return Outcome({"checks": checks}, [*lines, f"{target}: {', '.join(counts)}"], failure)
+    return Outcome({"checks": checks}, [*lines, f"{target}: {', '.join(counts)}"], failure, checks)
 
 
 def run_checks(call: Call) -> list[Check]:

@@ -21,8 +21,11 @@ TASKS = {
     "configure": Task("stages", "Run CMake, and check that it gave what was asked for."),
     "build": Task("stages", "Compile."),
     "install": Task("stages", "Put a self-contained install in the prefix."),
-    "smoke": Task("installed", "Prove the install by running it."),
-    "verify": Task("verify", "Run a target's checks on the install at --prefix, whoever made it."),
+    "smoke": Task("installed", "Prove the install by running it.", ("junit",)),
+    "verify": Task("verify", "Run a target's checks on the install at --prefix, whoever made it.", ("junit",)),
+    "doctor": Task("diagnose", "Check this machine for a target, without downloading anything."),
+    "explain": Task("diagnose", "explain LOG: name the first real error in any build log, and its cause."),
+    "which": Task("which", "which PROGRAM, or which --python EXE MODULE: show the copy of a library that loads."),
     "targets": Task("describe", "List the targets and their options."),
     "plan": Task("describe", "Show what a build would use, and which stages are stale."),
     "env": Task("installed", "Print the variables that a consumer needs."),
@@ -33,8 +36,9 @@ TASKS = {
     "export": Task("editing", "Turn the edit into a patch, and end it.", ("output",)),
     "package": Task("installed", "Write the install's Python bindings as a wheel.", ("wheel", "output")),
     "uninstall": Task("installed", "Remove an install's own files."),
-    "clean": Task("cleaning", "Remove this project's work trees; with --all, the caches too.", ("all",)),
+    "clean": Task("cleaning", "Remove this project's work trees; with --all, the caches too.", ("all", "limit")),
 }
+TAKE_AN_OPERAND = {"explain", "which"}
 
 
 def run_task(name: str, call: Call) -> Outcome:

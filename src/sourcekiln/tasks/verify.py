@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sourcekiln.build.runner import Runner
 from sourcekiln.checks.device_code import check_architectures
+from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.checks.smoke import SmokeRun
 from sourcekiln.errors import UsageError
 from sourcekiln.model.check import Check
@@ -49,7 +50,7 @@ def _check_foreign_install(call: Call, prefix: Path, required: bool) -> list[Che
     build = recipe.build(Variant(session.given.get("version", recipe.version), backend, options, locked=False))
     libraries = [path for folder in ("lib*", "lib/*-linux-gnu") for path in prefix.glob(f"{folder}/*.so*")]
     own = [path for path in libraries if recipe.name.removeprefix("lib") in path.name]
-    checks = []
+    checks = [check_run_paths(prefix, own, None)]
     if backend in CUDA_BACKENDS and build.device_code:
         arch = session.given.get("cuda_arch")
         asked = parse_architectures(arch).architectures if arch else Architectures()

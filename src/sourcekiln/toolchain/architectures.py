@@ -18,6 +18,8 @@ _VENDOR_WORDS = {"nvidia", "geforce", "tesla", "-gencode", "--generate-code"}
 
 class CudaTables(msgspec.Struct):
     toolkits: dict[str, list[int]]
+    newest_gcc: dict[str, int]
+    generations: dict[str, str]
     cards: dict[str, list[str]]
 
 
@@ -35,7 +37,11 @@ def parse_architectures(text: str) -> Wanted:
     native: set[int] = set()
     ptx: set[int] = set()
     names: dict[int, str] = {}
-    cleaned = re.sub(r"""["'\[\]]|-gencode=""", " ", text.lower())
+    # A line pasted from CMake, a shell or Caffe's Makefile.config brings its name, quotes and comments.
+    cleaned = re.sub(r"^\s*(export |-d ?)?\w*cuda_?arch\w*\s*:?=|#.*|\(\d\.?\d\)", "", text.lower())
+    cleaned = re.sub(r"""["'\[\]\\]|-gencode=""", " ", cleaned)
+    for generation, capabilities in tables().generations.items():
+        cleaned = re.sub(rf"\b{generation}\b", capabilities, cleaned)
     # In nvcc's pair `compute_86,sm_86` the first is only the step on the way to the second.
     cleaned = re.sub(r"(?:arch=)?compute_\d+\s*,\s*(?=code=|sm_)(?:code=)?", "", cleaned)
     words = [word for word in re.split(r"[,;\s]+", re.sub(r"\s+\+ptx", "+ptx", cleaned)) if word]

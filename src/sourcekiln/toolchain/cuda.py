@@ -29,6 +29,9 @@ def choose_cuda(target: str, toolkits: Toolkits, toolkit: str | None, arch: str 
             "use one of those, or install that toolkit, set CUDA_HOME and pass --toolchain system",
         )
     driver = None if toolkit and arch else devices.cuda_driver()
+    if arch in ("all", "all-major"):  # as CMake means them
+        built = [each for each in toolkits[toolkit or next(iter(toolkits))] if arch == "all" or each % 10 == 0]
+        arch = " ".join(map(str, built)) + "+PTX"
     wanted = parse_architectures(arch or "native") if arch or driver else Wanted(_WIDELY_USABLE, {})
     capabilities = {*wanted.architectures.native, *wanted.architectures.ptx}
     fitting = [name for name, built in toolkits.items() if capabilities <= set(built)]

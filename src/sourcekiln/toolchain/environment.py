@@ -7,13 +7,14 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from sourcekiln import files
-from sourcekiln.errors import KilnError
+from sourcekiln import files, report
+from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.plan import Toolchain
 from sourcekiln.model.recipe import DEPENDENCIES, ROOT, TOOLCHAIN
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.store.blobs import Store
 from sourcekiln.toolchain import conda, sandbox
+from sourcekiln.toolchain.repair import discard_if_damaged
 
 _NEEDED_BY_THE_SYSTEM = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "INCLUDE", "LIB", "SDKROOT", "DEVELOPER_DIR")
 
@@ -32,6 +33,14 @@ def prepare(store: Store, toolchain: Toolchain) -> Path | None:
     if toolchain.helpers and (toolchain.sandboxed or toolchain.locked):
         conda.install(store, toolchain.helpers, sandboxed=False)
     return conda.install(store, toolchain.packages, sandboxed=toolchain.sandboxed) if toolchain.locked else None
+
+
+def discard_damaged(store: Store, toolchain: Toolchain) -> bool:
+    """Returns whether there was damage. The next workspace then installs the toolchain again."""
+    damaged = [name for folder in _environments(store, toolchain) for name in discard_if_damaged(folder)]
+    if damaged:
+        report.note(f"the toolchain is damaged ({first_few(damaged, 3)}); installing it again")
+    return bool(damaged)
 
 
 def helper(store: Store, toolchain: Toolchain, name: str) -> Path:

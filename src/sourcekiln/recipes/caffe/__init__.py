@@ -125,6 +125,7 @@ def _build(variant: Variant) -> Build:
             tool if cuda else Smoke("caffe --version", ("bin/caffe", "--version")),
         ],
         wheel=wheel,
+        gigabytes_of_disk=0.5,
     )
 
 

@@ -164,6 +164,7 @@ def _build(variant: Variant) -> Build:
             "left out": "\n".join(f"{module}: {why}" for module, why in selection.left_out.items()),
             "without": "\n".join(f"{module}: {what}" for module, what in REDUCED.items() if module in modules),
         },
+        gigabytes_of_disk=2 if selection.is_preset else 0.8,
         gigabytes_per_job=2.5 if variant.cuda else 1.5,
     )
 

@@ -1,0 +1,164 @@
+"""which: each copy of our libraries in a program's or an interpreter's reach, and the one that loads."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from sourcekiln import elf, files
+from sourcekiln.artifacts import interpreter
+from sourcekiln.checks import loader
+from sourcekiln.checks.device_code import architectures_in
+from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.model.manifest import Manifest, read_manifests
+from sourcekiln.tasks.call import Call, Outcome
+
+_REMEDIES = {
+    "LD_LIBRARY_PATH": "take {other} out of LD_LIBRARY_PATH",
+    "LD_PRELOAD": "unset LD_PRELOAD",
+    "PATH": 'put the install first on PATH: eval "$(kiln env {target})"',
+}
+_RELINK = "configure the program afresh with -DCMAKE_PREFIX_PATH={prefix}, which gives it a run path to ours"
+_NVIDIAS = re.compile(r"lib(cu|npp|nv)")
+
+
+class Copy(Struct, frozen=True):
+    library: str
+    path: str
+    loads: bool
+    why: str
+    """How it is in reach."""
+    built_by: str | None
+    """The target, for a copy that sourcekiln installed."""
+    backend: str
+
+
+def _backend(binaries: Iterable[Path]) -> str:
+    found = architectures_in(path for path in binaries if not _NVIDIAS.match(path.name)).spelled()
+    return f"CUDA for {', '.join(found)}" if found else "no CUDA"
+
+
+def _installs(call: Call) -> dict[Path, list[Manifest]]:
+    session = call.session
+    prefixes = [session.prefix_of(*call.resolve())] if call.named else [*session.known_prefixes()]
+    prefixes += [Path(session.options["prefix"])] if "prefix" in session.options else []
+    return {prefix.resolve(): manifests for prefix in prefixes if (manifests := read_manifests(prefix))}
+
+
+def _patterns(recipe: str, manifests: Iterable[Manifest]) -> set[str]:
+    """The names of a recipe's libraries, whatever their version."""
+    own = [name for each in manifests if each.recipe == recipe for name, r in each.files.items() if not r.bundled]
+    stems = {found[1] for name in own if (found := re.fullmatch(r"lib/([^/]+)\.so[.\d]*", name))}
+    stem = recipe if recipe.startswith("lib") else f"lib{recipe}"
+    return {f"{each}.so*" for each in (stem, f"{stem}_*", *stems)}
+
+
+def _built_by(folder: Path, recipe: str) -> str | None:
+    return next((each.target for each in read_manifests(folder.parent) if each.recipe == recipe), None)
+
+
+def _library_copies(call: Call, program: Path, installs: dict[Path, list[Manifest]]) -> Iterator[Copy]:
+    trace = loader.trace(program, os.environ)
+    listed = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    reach = {
+        **{prefix / "lib": "not in its search path" for prefix in installs},
+        **dict.fromkeys(loader.cached_folders(), "ldconfig"),
+        **{Path(folder).resolve(): "LD_LIBRARY_PATH" for folder in listed if folder},
+        **{folder: why for folder, why in trace.searched.items() if why == "run path"},
+    }
+    manifests = [manifest for each in installs.values() for manifest in each]
+    for recipe in sorted({*call.session.registry.names(), *(manifest.recipe for manifest in manifests)}):
+        patterns = _patterns(recipe, manifests)
+        needed = [each for each in trace.libraries if any(map(Path(each.name).match, patterns))]
+        loaded = {each.path.parent.resolve(): each.reason for each in needed if each.path}
+        if missing := [each.name for each in needed if not each.path]:
+            yield Copy(recipe, missing[0], True, "not found", None, "nothing")
+        for folder, why in ({**loaded, **reach, **loaded} if needed else {}).items():
+            if held := [path for pattern in patterns for path in folder.glob(pattern)]:
+                yield Copy(recipe, str(folder), folder in loaded, why, _built_by(folder, recipe), _backend(held))
+
+
+def _program_copies(name: str, installs: dict[Path, list[Manifest]]) -> Iterator[Copy]:
+    """For one of an install's own programs, given by name alone."""
+    ours = {
+        prefix / "bin": each.target
+        for prefix, manifests in installs.items()
+        for each in manifests
+        if f"bin/{name}" in each.files
+    }
+    on_path = [Path(folder).resolve() for folder in os.get_exec_path() if shutil.which(name, path=folder)]
+    for folder in dict.fromkeys([*on_path, *ours]) if ours else ():
+        why = "PATH" if folder in on_path else "not on PATH"
+        yield Copy(name, str(folder), [folder] == on_path[:1], why, ours.get(folder), "a program")
+
+
+def _module_copies(python: Path, module: str) -> Iterator[Copy]:
+    for index, place in enumerate(interpreter.find_module(python, module)):
+        path = Path(place.path)
+        binaries = [file for file in files.walk_files(path) if ".so" in file.name] if path.is_dir() else [path]
+        needed = [each.path for file in binaries for each in loader.trace(file, os.environ).libraries if each.path]
+        # Two wheels that hold the same package overwrite each other, so ours counts only when it is alone.
+        ours = re.search(r"\+(\w+)\.", place.owners[0]) if place.all_ours else None
+        why = f"the wheel {' and '.join(place.owners)}" if place.owners else "no wheel"
+        built_by = f"sourcekiln's {ours[1]} wheel" if ours else None
+        yield Copy(
+            module, place.path, index == 0, f"{place.reached_by}; {why}", built_by, _backend({*binaries, *needed})
+        )
+
+
+def _find_program(call: Call, name: str) -> Path:
+    found = shutil.which(name) if Path(name).name == name else None
+    program = Path(found) if found else call.session.typed_in / Path(name).expanduser()
+    if not program.is_file():
+        raise UsageError(f"there is no program {name}", "for a Python module, pass --python EXE")
+    return program
+
+
+def which(call: Call) -> Outcome:
+    subject = call.require_operand("which PROGRAM, or which --python EXE MODULE")
+    installs = _installs(call)
+    if python := call.session.given.get("python"):
+        copies = list(_module_copies(Path(python), subject))
+    else:
+        program = _find_program(call, subject)
+        copies = list(_program_copies(subject, installs))
+        if sys.platform == "linux" and elf.read_dynamic(program.resolve()):
+            copies += _library_copies(call, program, installs)
+        elif not copies:
+            raise UsageError(f"{program} is not a dynamically linked Linux program", "for a script, pass --python")
+    lines = [
+        f"{'loads ' if copy.loads else 'unused'}  {copy.path}\n"
+        f"        {copy.library}, {copy.backend}; {copy.built_by or 'not built by sourcekiln'}; {copy.why}"
+        for copy in copies
+    ]
+    failure = _verdict(call, subject, copies, installs, python)
+    return Outcome({"copies": copies}, lines or [f"{subject}: no copy of any recipe's library is in use"], failure)
+
+
+def _verdict(
+    call: Call, subject: str, copies: list[Copy], installs: dict[Path, list[Manifest]], python: str | None
+) -> KilnError | None:
+    for copy in (copy for copy in copies if copy.loads):
+        others = [other for other in copies if other.library == copy.library and other.built_by and not other.loads]
+        recipe, backend = call.resolve() if call.named else (None, "")
+        is_another_target = (
+            recipe and (python or copy.library == recipe.name) and backend not in re.split(r"[- ]", copy.built_by or "")
+        )
+        if copy.built_by and not is_another_target:
+            continue
+        message = f"{subject} loads {copy.library} from {copy.path} ({copy.backend}), through {copy.why}"
+        if python:
+            by_path = "take that folder out of PYTHONPATH or the current folder; " if others else ""
+            return KilnError(
+                message, f"{by_path}`kiln install {call.target or 'TARGET'} --python {python}` installs ours"
+            )
+        if not others:
+            return KilnError(message, "no install of it was found here; build one, or name it with --prefix")
+        best = max(others, key=lambda other: other.backend.startswith("CUDA"))
+        remedy = _REMEDIES.get(copy.why, _RELINK)
+        return KilnError(message, remedy.format(other=copy.path, target=best.built_by, prefix=Path(best.path).parent))
+    return None
