@@ -1,0 +1,106 @@
+"""Record a real run, and write the support table from all recorded runs.
+
+python scripts/support_table.py smoke opencv-cpu [--prefix DIR]      record what is installed
+python scripts/support_table.py configure opencv-cpu [OPTION...]     record a configure and its gate
+python scripts/support_table.py                                      only write docs/support.md
+"""
+
+import json
+import subprocess
+import sys
+from datetime import date
+from pathlib import Path
+
+import msgspec
+import tomli_w
+
+from sourcekiln import devices
+from sourcekiln.frontend.arguments import parse
+from sourcekiln.model.manifest import read_manifest
+from sourcekiln.model.options import BuildOptions, build_options
+from sourcekiln.planning.session import Session
+
+CHECKOUT = Path(__file__).parents[1]
+RUNS, PAGE = CHECKOUT / "docs/runs.toml", CHECKOUT / "docs/support.md"
+MARK = "<!-- scripts/support_table.py writes the rest of this page from runs.toml. -->\n"
+
+
+class Run(msgspec.Struct, omit_defaults=True):
+    target: str
+    options: str
+    day: str
+    passed: list[str] = []
+    """Empty for a run that ended at configure."""
+    not_run: list[str] = []
+    cuda: str = ""
+    device: str = ""
+
+
+def spelled(request: BuildOptions) -> str:
+    words = [f"--version {request['version']}"] if "version" in request else []
+    words += [f"-o {name}={value}" for name, value in request.get("options", {}).items()]
+    words += [f"-D {name}={value}" for name, value in request.get("defines", {}).items()]
+    words += [
+        f"--{name.replace('_', '-')} {request.get(name)}"
+        for name in ("build_type", "toolchain", "sandbox")
+        if name in request
+    ]
+    return " ".join(words + (["--python"] if "python" in request else []))
+
+
+def record(arguments: list[str]) -> Run:
+    """A run that fails is not recorded."""
+    command = [sys.executable, "-m", "sourcekiln", *arguments, "--json"]
+    result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+    target, options = result["target"], parse(arguments, Path.cwd()).options
+    if "checks" not in result:
+        return Run(target, spelled(build_options(options)), str(date.today()), cuda=options.get("cuda", ""))
+
+    session = Session(Path.cwd(), options)
+    recipe, backend = session.registry.resolve(target)
+    manifest = read_manifest(session.prefix_of(recipe, backend), recipe.name)
+    assert manifest
+    checks = {status: [c for c in result["checks"] if c["status"] == status] for status in ("passed", "not-run")}
+    run = Run(target, spelled(manifest.request), str(date.today()))
+    run.passed, run.not_run = ([check["name"] for check in each] for each in checks.values())
+    if manifest.cuda:
+        run.cuda = f"{manifest.cuda.toolkit} for {' '.join(manifest.cuda.architectures.spelled())}"
+        run.device = driver.cards[0].name if (driver := devices.cuda_driver()) else ""
+    elif backend == "opencl":
+        run.device = next((check["detail"] for check in checks["passed"] if check["name"] == "device"), "")
+    return run
+
+
+def row(run: Run) -> str:
+    options = f"`{run.options}`" if run.options else "defaults"
+    if not run.passed:
+        return f"| `{run.target}` | {options} | {run.cuda} | configure and gate only | | | {run.day} |"
+    device = "" if run.target.endswith("-cpu") else run.device or "none"
+    smoke = f"{len(run.passed)} passed" + (f"; not run: {', '.join(run.not_run)}" if run.not_run else "")
+    return f"| `{run.target}` | {options} | {run.cuda} | yes | {smoke} | {device} | {run.day} |"
+
+
+def read_runs() -> list[Run]:
+    return msgspec.toml.decode(RUNS.read_bytes(), type=dict[str, list[Run]])["run"] if RUNS.exists() else []
+
+
+def page(runs: list[Run]) -> str:
+    lines = ["| Target | Options | CUDA | Built | Smoke checks | Run on device | Day |", "|---" * 7 + "|"]
+    for target in Session(CHECKOUT, {}).registry.targets():
+        own = sorted((run for run in runs if run.target == target), key=lambda run: (not run.passed, run.options))
+        lines += list(map(row, own)) or [f"| `{target}` | | | not yet built: no run is recorded | | | |"]
+    return PAGE.read_text().partition(MARK)[0] + MARK + "\n" + "\n".join(lines) + "\n"
+
+
+def main() -> None:
+    runs = read_runs()
+    if arguments := sys.argv[1:]:
+        new = record(arguments)
+        runs = [run for run in runs if (run.target, run.options) != (new.target, new.options)] + [new]
+        runs.sort(key=lambda run: (run.target, run.options))
+        RUNS.write_text(tomli_w.dumps({"run": msgspec.to_builtins(runs)}))
+    PAGE.write_text(page(runs))
+
+
+if __name__ == "__main__":
+    main()
