@@ -44,7 +44,7 @@ def test_options_reach_every_task_as_typed_and_a_bare_smoke_keeps_them(do, proje
     project.write({"my fix.patch": FIX})
     do("build install", "-D", f"DEMO_WORD={word}", "--patch", "my fix.patch")
     assert project.says() == f"{word} 42"
-    smoked = do("smoke")
+    smoked = do("fetch smoke")
     assert f"{word} 42" in smoked.stdout
     assert "configure" not in smoked.text and "changed" not in smoked.text
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sourcekiln.model.lock import ArchivePin, GitPin, MergePin, Pool, PullPin, read_lock, write_lock
+from sourcekiln.store.tree import list_source_folder, tree_hash
 
 hashes, commits = (st.binary(min_size=size, max_size=size).map(bytes.hex) for size in (32, 20))
 names = st.text(st.characters(codec="utf-8"), max_size=12)
@@ -62,6 +63,14 @@ def test_a_regenerated_archive_is_taken_only_for_its_tree(project, server):
     project.forget_downloads()
     assert sha256(tampered) in project.kiln("fetch", status=1).stderr
     assert (project.root / "kiln.lock").read_text() == locked
+
+
+def test_a_declared_tree_is_the_pin_of_any_origin(project, server, repository):
+    tree = tree_hash(list_source_folder(repository.folder, ()))
+    project.demo(source={"url": f"{server.url}/gone", "tree": tree, **repository.source()})
+    assert (project.source() / "demo.c").exists() and not (project.root / "kiln.lock").exists()
+    project.demo(source={"tree": "0" * 64, **repository.source()})
+    assert "not the pinned tree" in project.kiln("fetch", status=1).stderr
 
 
 def test_another_version_is_pinned_on_first_use(project, server):

@@ -1,6 +1,7 @@
 """Running tasks for a front end: results on stdout, and every error as a message and an exit status."""
 
 import errno
+import io
 import signal
 import sys
 import threading
@@ -62,6 +63,8 @@ class Driver:
 
 def exit_status(action: Callable[[], object]) -> int:
     """Run an action. Only a bug gets a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that cannot show a name must not lose the result
+        sys.stdout.reconfigure(errors="backslashreplace")
     in_main_thread = threading.current_thread() is threading.main_thread()
     # A cancelled CI job must end its compilers just as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
+import msgspec
 from msgspec import Struct
 
 from sourcekiln import files, report
@@ -63,7 +64,7 @@ def checked(options: Mapping[str, Any], where: str) -> Options:
     for name in options:
         if name not in Options.__annotations__:
             raise unknown_name("option", name, Options.__annotations__, where)
-    return convert(options, Options, where, strict=False)
+    return convert(msgspec.to_builtins(options, enc_hook=os.fspath), Options, where, strict=False)
 
 
 def anchored(options: Options, folder: Path) -> Options:

@@ -50,7 +50,7 @@ class BackendTable(_Table, frozen=True):
 
 class RecipeTable(BackendTable, frozen=True):
     description: str | None = None
-    version: str | None = None
+    version: Annotated[str, Meta(min_length=1)] | None = None
     source: SourceTable | list[SourceTable] | None = None
     upstream: str | None = None
     pulls: list[int | Pull] = []

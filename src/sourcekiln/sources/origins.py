@@ -34,11 +34,13 @@ def pin_part(store: Store, pins: Pins, part: Part) -> PinnedPart:
     if isinstance(first, Folder):
         return PinnedPart(part, folder=(store.project / Path(first.path).expanduser()).resolve())
     if isinstance(first, Git):
-        if part.tree and re.fullmatch("[0-9a-f]{40}", first.rev):
-            return PinnedPart(part, tree=part.tree, commit=first.rev)
+        if part.tree:
+            return PinnedPart(
+                part, tree=part.tree, commit=first.rev if re.fullmatch("[0-9a-f]{40}", first.rev) else None
+            )
         git = pins.pinned(GitPin, name, partial(_resolve_git, store, first))
         return PinnedPart(part, tree=git.tree, commit=git.commit)
-    if not first.sha256:
+    if not (first.sha256 or part.tree):
         archive = pins.pinned(ArchivePin, name, partial(_resolve_archive, store, part))
         return PinnedPart(part, archive.sha256, archive.tree)
 

@@ -1,6 +1,7 @@
 """Source archives by package name, from the registries that this machine already uses."""
 
 import ast
+import platform
 import re
 import shutil
 import sys
@@ -66,12 +67,15 @@ def get_debian_file(store: Store, origin: Debian, transfer: Transfer) -> None:
 
 
 def _machines_debian_archive() -> str | None:
-    if not _APT_HELPER.exists():
+    release = platform.freedesktop_os_release() if _APT_HELPER.exists() else {}
+    if release.get("ID") != "debian":  # a derivative's archive has none of Debian's files
         return None
-    # A derivative's archive has suites of other names, and none of Debian's files.
-    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Component: main"]
-    sites = process.capture(query).stdout.decode().split()
-    return next((site for site in sites if site.rstrip("/").endswith("/debian")), None)
+    own_suite = ["Component: main", f"Release: {release.get('VERSION_CODENAME')}"]
+    listing = process.capture(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", *own_suite])
+    # Vendors name their suites after Debian's too.
+    return next(
+        (site for site in listing.stdout.decode().split() if "debian" in site.rstrip("/").rpartition("/")[2]), None
+    )
 
 
 def _get_through_apt(store: Store, archive: str, origin: Debian, transfer: Transfer) -> None:

@@ -65,10 +65,6 @@ class Call:
             self.target = f"{recipe.name}-{backend}"
         return self._resolved
 
-    @property
-    def planned(self) -> bool:
-        return self._plan is not None
-
     def plan(self) -> Plan:
         if not self._plan:
             self._plan = self.plan_with(self.session.given)

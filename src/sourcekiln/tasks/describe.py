@@ -48,7 +48,7 @@ def toolchain_lines(plan: Plan) -> list[str]:
         for package in packages
         if package.name.partition("_linux")[0] in _HEADLINE_PACKAGES
     ]
-    return [f"locked, {len(packages)} packages: {', '.join(headline)}"]
+    return [f"locked, {len(packages)} packages: {', '.join(dict.fromkeys(headline))}"]
 
 
 def _sources(plan: Plan) -> list[str]:

@@ -53,7 +53,7 @@ def _request(call: Call, manifest: Manifest) -> Options:
 
 def find_install(call: Call, *, or_build: bool) -> tuple[Path, Manifest]:
     """Without build options this is the install that exists, whatever options made it."""
-    if not (build_options(call.session.given) or call.planned):
+    if not build_options(call.session.given):
         prefix, manifest = _existing(call)
         if manifest:
             _say_what_changed(call, manifest)

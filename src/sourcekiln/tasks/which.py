@@ -150,7 +150,7 @@ def _verdict(
         )
         if copy.built_by and not is_another_target:
             continue
-        message = f"{subject} loads {copy.library} from {copy.path} ({copy.backend}), through {copy.why}"
+        message = f"{python or subject} loads {copy.library} from {copy.path} ({copy.backend}), through {copy.why}"
         if python:
             by_path = "take that folder out of PYTHONPATH or the current folder; " if others else ""
             return KilnError(
