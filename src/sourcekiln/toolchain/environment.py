@@ -106,7 +106,8 @@ def _locked_variables(space: Workspace) -> dict[str, str]:
         "C_INCLUDE_PATH": space.seen(TOOLCHAIN / "include"),
         "CPLUS_INCLUDE_PATH": space.seen(TOOLCHAIN / "include"),
         "LIBRARY_PATH": _search_path(space, *libraries),
-        "LDFLAGS": f"-Wl,-rpath-link,{_search_path(space, *libraries)}",
+        # Without -L, GCC finds its own libstdc++ first, which is older than the one that the packages need.
+        "LDFLAGS": f"-L{space.seen(TOOLCHAIN / 'lib')} -Wl,-rpath-link,{_search_path(space, *libraries)}",
         "CMAKE_PREFIX_PATH": _search_path(space, DEPENDENCIES, TOOLCHAIN, *cuda),
         "PKG_CONFIG_LIBDIR": _search_path(
             space, *(library / "pkgconfig" for library in libraries), TOOLCHAIN / "share/pkgconfig"

@@ -86,6 +86,7 @@ def _build(variant: Variant) -> Build:
         "CPU_ONLY": not cuda,
         "USE_CUDNN": cudnn,
         "BLAS": "Open",
+        "Boost_NO_BOOST_CMAKE": True,  # or its package names Boost targets that a consumer does not have
         "BUILD_docs": False,
         "BUILD_python": bool(variant.python),
         "BUILD_python_layer": False,
