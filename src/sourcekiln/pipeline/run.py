@@ -163,6 +163,7 @@ class Pipeline:
             if not intact:
                 report.note(f"the staged install of {plan.target} is damaged; making it again")
                 stamps.forget(plan, "install")
+                environment.discard_damaged(self._store, plan.toolchain)  # bundled files are links into it
 
     def _put_in_place(self) -> None:
         plan = self._plan

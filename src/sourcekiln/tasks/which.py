@@ -135,26 +135,26 @@ def which(call: Call) -> Outcome:
         f"        {copy.library}, {copy.backend}; {copy.built_by or 'not built by sourcekiln'}; {copy.why}"
         for copy in copies
     ]
-    failure = _verdict(call, subject, copies, installs, python)
+    failure = _verdict(call, subject, copies, python)
     return Outcome({"copies": copies}, lines or [f"{subject}: no copy of any recipe's library is in use"], failure)
 
 
-def _verdict(
-    call: Call, subject: str, copies: list[Copy], installs: dict[Path, list[Manifest]], python: str | None
-) -> KilnError | None:
-    for copy in (copy for copy in copies if copy.loads):
+def _is_wanted(call: Call, copy: Copy, *, is_module: bool) -> bool:
+    """Any copy of ours will do, unless a target was named."""
+    if not (copy.built_by and call.named):
+        return bool(copy.built_by)
+    recipe, backend = call.resolve()
+    return f" {backend} " in copy.built_by if is_module else copy.library != recipe.name or copy.built_by == call.target
+
+
+def _verdict(call: Call, subject: str, copies: list[Copy], python: str | None) -> KilnError | None:
+    for copy in (copy for copy in copies if copy.loads and not _is_wanted(call, copy, is_module=bool(python))):
         others = [other for other in copies if other.library == copy.library and other.built_by and not other.loads]
-        recipe, backend = call.resolve() if call.named else (None, "")
-        is_another_target = (
-            recipe and (python or copy.library == recipe.name) and backend not in re.split(r"[- ]", copy.built_by or "")
-        )
-        if copy.built_by and not is_another_target:
-            continue
         message = f"{python or subject} loads {copy.library} from {copy.path} ({copy.backend}), through {copy.why}"
         if python:
             by_path = "take that folder out of PYTHONPATH or the current folder; " if others else ""
             return KilnError(
-                message, f"{by_path}`kiln install {call.target or 'TARGET'} --python {python}` installs ours"
+                message, f"{by_path}`kiln install {call.named or 'TARGET'} --python {python}` installs ours"
             )
         if not others:
             return KilnError(message, "no install of it was found here; build one, or name it with --prefix")
