@@ -8,6 +8,8 @@ import zipfile
 import pytest
 from client import DEMO, cmake, output_of, tarball, write_tree
 
+from sourcekiln.elf import needed_versions
+
 RECIPE = """
 from pathlib import Path
 from sourcekiln import *
@@ -120,6 +122,27 @@ def test_a_dependency_is_built_first_and_shares_the_prefix(project):
     assert "has no Python bindings" in project.kiln("plan", "--python", sys.executable, status=2).stderr
 
 
+def test_a_library_that_is_opened_by_name_is_bundled_and_reads_the_machines_data(project):
+    opens = """#define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <stdio.h>
+        int main(void) {
+          Dl_info found;
+          dladdr(dlsym(dlopen("libtinfo.so.6", RTLD_NOW), "setupterm"), &found);
+          return puts(found.dli_fname) < 0;
+        }"""
+    body = "add_executable(tool a.c)\ntarget_link_libraries(tool dl)\ninstall(TARGETS tool)"
+    write_tree(project.root / "demo", {"CMakeLists.txt": cmake(body), "a.c": opens})
+    recipe = """from sourcekiln import *
+recipe = Recipe(name="demo", version="1", build=lambda variant: Build(
+    source=Folder("demo"), opened_libraries=["libtinfo.so.6"],
+    smoke=[Smoke("opens", ("bin/tool",))]))"""
+    project.write({"demo.py": recipe, "kiln.toml": 'recipe-files = ["demo.py"]\ndefault = "demo-cpu"'})
+    assert project.checks("smoke")["opens"]["detail"].endswith("demo-cpu/bin/../lib/libtinfo.so.6")
+    content = (project.prefix() / "lib/libtinfo.so.6").read_bytes()
+    assert b"\0/usr/share/terminfo\0" in content and b"/kiln/toolchain/share" not in content
+
+
 def test_an_unknown_package_is_named(project):
     project.demo(packages=["zlib=0.0.0"])
     assert "cannot lock the packages for linux-64: zlib=0.0.0" in project.kiln("plan", status=1).stderr
@@ -164,7 +187,9 @@ def test_bindings_replace_another_copy_and_are_not_replaced_by_one(project, pyth
     first, second = (project.json("package", "--wheel", "--output", tmp_path / name)["files"][0] for name in "ab")
     assert first.endswith("-cp39-abi3-manylinux_2_28_x86_64.whl") and "mini-1.0+cpu.k" in first
     assert output_of("cmp", first, second) == ""
-    assert any(name.startswith("mini.libs/libstdc++-") for name in zipfile.ZipFile(first).namelist())
+    library = next(python.parents[1].glob("lib/*/site-packages/mini.libs/libwords-*"))
+    (runtime,) = library.parent.glob("libstdc++-*")
+    assert {version.partition("_")[0] for version in needed_versions(library, runtime.name)} == {"KILNCXX", "KLNABI"}
     project.kiln("uninstall")
     assert subprocess.run([python, "-c", "import mini"], cwd=tmp_path, capture_output=True).returncode == 1
 

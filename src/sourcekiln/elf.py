@@ -45,3 +45,14 @@ def read_dynamic(path: Path) -> Dynamic | None:
         return None
     run_path = ":".join(values("runpath") or values("rpath"))
     return Dynamic(needed, [entry for entry in run_path.split(":") if entry], soname[0] if soname else None)
+
+
+def needed_versions(path: Path, library: str) -> list[str]:
+    """The symbol versions, such as GCC_7.0.0, that a binary asks of one library."""
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.gnuversions import GNUVerNeedSection
+
+    with path.open("rb") as stream:
+        section = ELFFile(stream).get_section_by_name(".gnu.version_r")
+        needs = section.iter_versions() if isinstance(section, GNUVerNeedSection) else ()
+        return [version.name for need, versions in needs if need.name == library for version in versions]

@@ -1,15 +1,18 @@
 """Making staged binaries self-contained: their libraries inside the prefix, found through $ORIGIN."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
 from sourcekiln import elf, files, process
 from sourcekiln.errors import KilnError
-from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, ROOT
+from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, ROOT, TOOLCHAIN
 from sourcekiln.model.workspace import Workspace
 
 _TOOLCHAIN_LIBRARIES = ("lib", "targets/*/lib", "*/lib", "*/sysroot/usr/lib64", "lib/*")
+_DATA_FOLDERS = {b"/etc": b"/etc", b"/var": b"/var", b"/share": b"/usr/share"}
+_LARGEST_WITH_DATA = 32 * 10**6
 
 
 def from_origin(folder: Path, binary: Path) -> str:
@@ -63,8 +66,24 @@ class Bundler:
         files.link_or_copy(source.resolve(), destination)
         self.bundled.add(destination)
         if ".so" in destination.name and (dynamic := elf.read_dynamic(destination)):
+            self._use_machines_data(destination)
             for needed in dynamic.needed:
                 self.add_library(needed, needed_by=destination)
+
+    def _use_machines_data(self, library: Path) -> None:
+        """A library looks for fonts, keymaps and drivers in the toolchain, which is not there at run time."""
+        toolchain = os.fsencode(self._space.seen(TOOLCHAIN))
+
+        def redirected(found: re.Match[bytes]) -> bytes:
+            text = found[0]
+            for folder, machines in _DATA_FOLDERS.items():
+                text = text.replace(toolchain + folder, machines)
+            return text.ljust(len(found[0]), b"\0")
+
+        content = library.read_bytes() if library.stat().st_size < _LARGEST_WITH_DATA else b""
+        changed = re.sub(re.escape(toolchain) + rb"/[^\0]*", redirected, content)
+        if changed != content:
+            files.write_atomically(library, changed)  # a new file: the old one is the toolchain's
 
     def add_for_linking(self, library: Path) -> None:
         """Bundle a library under its soname, with the name that a linker is given as a link to that."""

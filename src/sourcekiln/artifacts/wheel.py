@@ -11,20 +11,13 @@ from pathlib import Path
 
 from sourcekiln import elf, files, process
 from sourcekiln.artifacts.libraries import from_origin
+from sourcekiln.artifacts.private_runtime import UNWINDER, make_private, rename_versions
 from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.recipe import Wheel
 
 # NVIDIA's libraries open each other by name, and their sonames promise one ABI.
 _KEEPS_ITS_NAME = re.compile(r"lib(cu|npp|nv)\w*\.so.*")
-# A process must have one unwinder, and every manylinux system has this one.
-_FROM_THE_MACHINE = ("libgcc_s.so.1",)
-
-
-def wheel_version(manifest: Manifest) -> str:
-    """Its local part names the backend, and tells two builds apart."""
-    assert manifest.wheel
-    toolkit = f".cu{manifest.cuda.toolkit.replace('.', '')}" if manifest.cuda else ""
-    return f"{manifest.wheel.version}+{manifest.backend}{toolkit}.k{manifest.key[:8]}"
+_NEWEST_UNWINDER_EVERYWHERE = 7
 
 
 def _tag(manifest: Manifest, wheel: Wheel) -> str:
@@ -40,7 +33,7 @@ def build_wheels(
     prefix: Path, manifest: Manifest, output: Path, scratch: Path, patchelf: Callable[[], Path]
 ) -> list[Path]:
     """The wheel itself, then the empty ones that stand in for other distributions of its package."""
-    wheel, version = manifest.wheel, wheel_version(manifest)
+    wheel, version = manifest.wheel, manifest.wheel_version
     assert wheel
     content = files.fresh_folder(scratch / "wheel")
     package = content / Path(wheel.package).name
@@ -65,6 +58,14 @@ def _copy(source: Path, destination: Path) -> None:
     shutil.copyfile(source, destination)
 
 
+def _machines_will_do(binary: Path, library: str) -> bool:
+    """A process should have one unwinder. Only a binary that needs its newer arithmetic gets a private one."""
+    if library != UNWINDER:
+        return False
+    versions = re.findall(r"GCC_(\d+)", " ".join(elf.needed_versions(binary, library)))
+    return all(int(major) <= _NEWEST_UNWINDER_EVERYWHERE for major in versions)
+
+
 def _add_libraries(
     libraries: Path, package: Path, opened: Sequence[Path], mark: str, patchelf: Callable[[], Path]
 ) -> None:
@@ -84,12 +85,14 @@ def _add_libraries(
         for name in dynamic.needed:
             keeps_name = _KEEPS_ITS_NAME.fullmatch(name)
             # NVIDIA's libraries stay untouched, and ask only for old versions of the machine's.
-            if name in _FROM_THE_MACHINE or not (libraries / name).exists() or (is_nvidias and not keeps_name):
+            if not (libraries / name).exists() or (is_nvidias and not keeps_name) or _machines_will_do(binary, name):
                 continue
             copy = private / (name if keeps_name else name.replace(".so", f"-{mark}.so", 1))
             edits += [] if keeps_name else ["--replace-needed", name, copy.name]
+            rename_versions(binary, name)
             if not copy.exists():
                 _copy(libraries / name, copy)
+                make_private(copy, name)
                 waiting.append(copy)
         if not is_nvidias:
             if edits:

@@ -58,6 +58,13 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def target(self) -> str:
         return f"{self.recipe}-{self.backend}"
 
+    @property
+    def wheel_version(self) -> str:
+        """Its local part names the backend, and tells two builds apart."""
+        assert self.wheel
+        toolkit = f".cu{self.cuda.toolkit.replace('.', '')}" if self.cuda else ""
+        return f"{self.wheel.version}+{self.backend}{toolkit}.k{self.key[:8]}"
+
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 

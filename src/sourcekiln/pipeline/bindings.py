@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sourcekiln import report
 from sourcekiln.artifacts import interpreter
-from sourcekiln.artifacts.wheel import build_wheels, wheel_version
+from sourcekiln.artifacts.wheel import build_wheels
 from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.plan import Toolchain
 from sourcekiln.planning.session import Session
@@ -23,10 +23,10 @@ def write_wheels(session: Session, prefix: Path, manifest: Manifest, output: Pat
 def install_bindings(session: Session, prefix: Path, manifest: Manifest, python: Path) -> bool:
     """Returns whether there was anything to do."""
     assert manifest.wheel
-    if interpreter.has_wheel(python, manifest.wheel, wheel_version(manifest)):
+    if interpreter.has_wheel(python, manifest.wheel, manifest.wheel_version):
         return False
     interpreter.require_installable(python, manifest.wheel)
-    report.say(f"{manifest.target}: installing {manifest.wheel.name} {wheel_version(manifest)} for {python}")
+    report.say(f"{manifest.target}: installing {manifest.wheel.name} {manifest.wheel_version} for {python}")
     with session.store.scratch() as output:
         wheels = write_wheels(session, prefix, manifest, output)
         interpreter.install_wheels(python, manifest.wheel, wheels, offline=session.store.network == "off")

@@ -6,7 +6,6 @@ from pathlib import Path
 from sourcekiln import devices
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import is_system_prefix
-from sourcekiln.artifacts.wheel import wheel_version
 from sourcekiln.checks.device_code import check_architectures
 from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.checks.smoke import SmokeRun, missing_device
@@ -56,7 +55,7 @@ def _check_bindings(run: SmokeRun, prefix: Path, manifest: Manifest, python: Pat
         return [Check("python", "failed", "this install has no bindings; install it with --python")]
     if not python.exists():
         return [Check("python", "not-run", f"{python} is not on this machine")]
-    found, version = interpreter.inspect(python, wheel), wheel_version(manifest)
+    found, version = interpreter.inspect(python, wheel), manifest.wheel_version
     ours = Path(found.site, Path(wheel.package).name)
     others = [f"{name} {other}" for name, other in found.distributions.items() if other != version]
     if others or wheel.name not in found.distributions or not Path(found.found_at or "").is_relative_to(ours):

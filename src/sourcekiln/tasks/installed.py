@@ -7,7 +7,6 @@ from typing import cast
 from sourcekiln import files, report
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import take_out
-from sourcekiln.artifacts.wheel import wheel_version
 from sourcekiln.build.explain import rule_for
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.check import Check
@@ -134,7 +133,7 @@ def uninstall(call: Call) -> Outcome:
         removed = take_out(prefix, manifest)
     python = _interpreter(call, manifest)
     if python and manifest.wheel and python.exists():
-        interpreter.remove_wheels(python, manifest.wheel, wheel_version(manifest))
+        interpreter.remove_wheels(python, manifest.wheel, manifest.wheel_version)
     if prefix.parent == call.session.settings.project / "install" and not any(prefix.iterdir()):
         prefix.rmdir()
     return Outcome({"removed": removed}, [f"{manifest.target}: removed {removed} files from {prefix}"])
