@@ -1,12 +1,19 @@
 """What is stale and what is not; the feature gate; isolation; interrupts."""
 
+import os
+import pty
+import re
 import signal
 import subprocess
+import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 from client import DEMO, FIX, cmake, tarball
+
+from sourcekiln import devices
 
 GATED = {"backends": {"cpu": {"expect": [{"file": "config.h", "contains": "#define HAVE_FAST"}]}}}
 
@@ -173,3 +180,22 @@ def test_clean_removes_only_what_is_ours(bare_project, server, host_compiler):
 def test_a_cmake_error_is_quoted(project):
     project.demo({"CMakeLists.txt": cmake("find_package(Nowhere REQUIRED)", "NONE")})
     assert "CMake Error at CMakeLists.txt:3 (find_package)" in project.kiln("build", status=1).stderr
+
+
+def test_an_opencl_check_runs_only_where_there_is_a_device(project, tmp_path):
+    project.demo(backends={"cpu": {}, "opencl": {}})
+    no_devices = {"OCL_ICD_VENDORS": tmp_path / "home"}
+    assert project.checks("smoke", "demo-opencl", **no_devices)["bin/tool"]["status"] == "not-run"
+    assert "demo-auto is demo-cpu" in project.kiln("plan", "demo-auto", **no_devices).stderr
+    if not devices.can_run("opencl"):
+        pytest.skip("the machine has no OpenCL device")
+    result = project.json("smoke", "demo-auto", "--require-device")
+    assert result["target"] == "demo-opencl" and {check["status"] for check in result["checks"]} == {"passed"}
+
+
+def test_a_terminal_gets_a_bar_with_an_eta(project):
+    project.demo(with_cmake("add_custom_target(slow ALL sleep 0.5)"))
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    subprocess.run([project.programs / "kiln", "build"], cwd=project.root, env=project.env, stderr=theirs, check=True)
+    assert re.search(r"demo-cpu: +\d+%\|.*\| \d/5 \[\d\d:\d\d<\d\d:\d\d", os.read(ours, 65536).decode())

@@ -26,25 +26,24 @@ def check(name: str, passed: object, detail: str) -> None:
     report("passed" if passed else "failed", name, detail)
 
 
-def check_threshold() -> bool:
+def check_device_threshold() -> bool:
     """Returns whether there is a device."""
-    if BACKEND == "cpu":
-        result = cv2.threshold(IMAGE, 128, 255, cv2.THRESH_BINARY)[1]
-    elif BACKEND == "opencl":
+    name = f"threshold on {BACKEND}"
+    if BACKEND == "opencl":
         if not cv2.ocl.useOpenCL():
-            report("no-device", "threshold", "no OpenCL GPU; OPENCV_OPENCL_DEVICE=:CPU: selects another device")
+            report("no-device", name, "no OpenCL GPU; OPENCV_OPENCL_DEVICE=:CPU: selects another device")
             return False
         result = cv2.threshold(cv2.UMat(IMAGE), 128, 255, cv2.THRESH_BINARY)[1].get()
     else:
         line = re.search(r"NVIDIA CUDA: +(YES.*)", cv2.getBuildInformation())
         check("cuda build", line, line[1] if line else "the build information does not name CUDA")
         if cv2.cuda.getCudaEnabledDeviceCount() < 1:
-            report("no-device", "threshold", "no CUDA device")
+            report("no-device", name, "no CUDA device")
             return False
         on_device = cv2.cuda.GpuMat()
         on_device.upload(IMAGE)
         result = cv2.cuda.threshold(on_device, 128, 255, cv2.THRESH_BINARY)[1].download()
-    check("threshold", np.array_equal(result, EXPECTED), f"on {BACKEND}, against NumPy")
+    check(name, np.array_equal(result, EXPECTED), "against NumPy")
     return True
 
 
@@ -95,7 +94,8 @@ def check_libraries() -> None:
 check("cv2", Path(cv2.__file__).resolve().is_relative_to(PACKAGE), cv2.__file__)
 decoded = cv2.imdecode(cv2.imencode(".png", IMAGE)[1], cv2.IMREAD_UNCHANGED)
 check("png", np.array_equal(decoded, IMAGE), "encoded and decoded")
-has_device = check_threshold()
+check("threshold", np.array_equal(cv2.threshold(IMAGE, 128, 255, cv2.THRESH_BINARY)[1], EXPECTED), "against NumPy")
+has_device = BACKEND != "cpu" and check_device_threshold()
 if hasattr(cv2, "dnn"):
     check_dnn("dnn", on_cuda=False)
 if BACKEND == "cudnn" and has_device:
