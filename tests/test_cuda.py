@@ -3,7 +3,7 @@
 import pytest
 from client import cmake
 
-from sourcekiln import UsageError, devices
+from sourcekiln import UsageError, devices, elf
 from sourcekiln.toolchain.architectures import parse_architectures
 from sourcekiln.toolchain.cuda import choose_cuda, locked_toolkits
 
@@ -128,3 +128,8 @@ def test_a_host_compiler_that_nvcc_refuses_is_named_before_configure(project, tm
 def test_a_definition_that_the_backend_depends_on_cannot_be_overridden(bare_project):
     bare_project.demo(backends={"cuda": {"defines": {"WITH_CUDA": True}}})
     assert "depends on WITH_CUDA" in bare_project.kiln("plan", "demo-cuda", "-DWITH_CUDA=OFF", status=2).stderr
+
+
+def test_only_nvidias_libraries_keep_their_names_in_a_wheel():
+    theirs = ["libcudart.so.12", "libcublasLt.so.13", "libcudnn_ops.so.9", "libnppc.so.13", "libnvrtc-builtins.so.13.0"]
+    assert list(filter(elf.is_cuda_toolkits, [*theirs, "libcurl.so.4", "libcups.so.2"])) == theirs

@@ -199,3 +199,16 @@ def test_a_copy_that_pip_does_not_own_is_refused_before_the_build(project, pytho
     write_tree(site, {"mini/__init__.py": "mine = True"})
     assert "pip did not install" in project.kiln("install", "--python", python, status=1).stderr
     assert not (project.home / "work").exists()
+
+
+def test_a_smoke_project_sees_the_install_together_with_its_dependencies(project):
+    config = {"app-config.cmake": "include(${CMAKE_CURRENT_LIST_DIR}/../demo/demo-config.cmake)"}
+    installs = cmake("install(FILES app-config.cmake DESTINATION lib/cmake/app)", "NONE")
+    write_tree(project.root / "demo", DEMO)
+    write_tree(project.root / "app", config | {"CMakeLists.txt": installs})
+    finds_app = CONSUMER["CMakeLists.txt"].replace("find_package(demo", "find_package(app")
+    write_tree(project.root / "consumer", CONSUMER | {"CMakeLists.txt": finds_app})
+    smoke = {"smoke-project": "consumer", "smoke": ["libexec/kiln/app/consumer"]}
+    app = {"source": {"path": "app"}, "depends": ["demo"], **smoke}
+    project.settings({"recipes": {"app": app, "demo": {"source": {"path": "demo"}}}})
+    assert project.checks("smoke", "app-cpu")["word"]["detail"] == "plain"

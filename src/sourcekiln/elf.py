@@ -7,6 +7,9 @@ from typing import NamedTuple
 _BASE_SYSTEM = re.compile(
     r"(ld-linux.*|ld64|linux-vdso|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|nss_\w+|cuda|nvidia-.*))\.so(\.\d+)*"
 )
+_CUDA_TOOLKIT = re.compile(
+    r"lib(cu(dart|blas|fft|rand|solver|sparse|dnn|pti)|npp|nv(rtc|JitLink|ToolsExt))[\w-]*\.so.*"
+)
 
 
 class Dynamic(NamedTuple):
@@ -18,6 +21,10 @@ class Dynamic(NamedTuple):
 def is_base_system(library: str) -> bool:
     """Whether a library is glibc's or the NVIDIA driver's, and so must come from the machine."""
     return _BASE_SYSTEM.fullmatch(library) is not None
+
+
+def is_cuda_toolkits(library: str) -> bool:
+    return _CUDA_TOOLKIT.fullmatch(library) is not None
 
 
 def read_dynamic(path: Path) -> Dynamic | None:

@@ -15,8 +15,6 @@ from sourcekiln.artifacts.private_runtime import UNWINDER, make_private, rename_
 from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.recipe import Wheel
 
-# NVIDIA's libraries open each other by name, and their sonames promise one ABI.
-_KEEPS_ITS_NAME = re.compile(r"lib(cu|npp|nv)\w*\.so.*")
 _NEWEST_UNWINDER_EVERYWHERE = 7
 
 
@@ -80,11 +78,11 @@ def _add_libraries(
         dynamic = elf.read_dynamic(binary)
         if not dynamic:
             continue
-        is_nvidias = _KEEPS_ITS_NAME.fullmatch(binary.name)
+        is_nvidias = elf.is_cuda_toolkits(binary.name)
         edits = ["--set-soname", binary.name] if binary.parent == private else []
         for name in dynamic.needed:
-            keeps_name = _KEEPS_ITS_NAME.fullmatch(name)
-            # NVIDIA's libraries stay untouched, and ask only for old versions of the machine's.
+            keeps_name = elf.is_cuda_toolkits(name)
+            # NVIDIA's stay untouched: they open each other by name, and the machine's runtime is new enough for them.
             if not (libraries / name).exists() or (is_nvidias and not keeps_name) or _machines_will_do(binary, name):
                 continue
             copy = private / (name if keeps_name else name.replace(".so", f"-{mark}.so", 1))

@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from sourcekiln import files
 from sourcekiln.artifacts.libraries import Bundler
@@ -41,7 +41,7 @@ def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jo
                     bundler.add_file(space.toolchain / name, header[1])
     relocate(space, bundler)
     if plan.build.smoke_project:
-        compile_smoke_project(runner, plan.recipe.name, plan.build, {"CMAKE_PREFIX_PATH": PREFIX}, jobs)
+        compile_smoke_project(runner, plan.recipe.name, plan.build, {"CMAKE_PREFIX_PATH": _whole_prefix(space)}, jobs)
         bundler.make_self_contained()
     if not space.toolchain:  # with the locked one, the bundler has refused whatever it could not find
         _require_libraries(plan, space)
@@ -58,10 +58,17 @@ def _require_device_code(plan: Plan, prefix: Path) -> None:
             )
 
 
-def _require_libraries(plan: Plan, space: Workspace) -> None:
-    together = files.fresh_folder(plan.work / "tmp/together")
+def _whole_prefix(space: Workspace) -> PurePosixPath:
+    """The staged install together with its dependencies, as a consumer will find them."""
+    whole = ROOT / "whole"
+    files.fresh_folder(space.real(whole))
     for folder in (DEPENDENCIES, PREFIX):
-        files.link_tree(space.real(folder), together)
+        files.link_tree(space.real(folder), space.real(whole))
+    return whole
+
+
+def _require_libraries(plan: Plan, space: Workspace) -> None:
+    together = space.real(_whole_prefix(space))
     check = check_run_paths(together, files.walk_files(together), None)
     if check.status == "failed":
         raise KilnError(f"{plan.target} would not load: {check.detail}", "have the project install that library")

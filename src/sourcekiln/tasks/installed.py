@@ -86,6 +86,7 @@ def _interpreter(call: Call, manifest: Manifest) -> Path | None:
 def checks_outcome(target: str, checks: list[Check]) -> Outcome:
     width = max(len(check.name) for check in checks)
     lines = [f"  {check.status:8} {check.name:{width}}  {check.detail}".rstrip() for check in checks]
+    lines = [line.replace("\n", "\n" + " " * (width + 13)) for line in lines]
     statuses = [check.status for check in checks]
     counts = [f"{statuses.count(status)} {status}" for status in ("passed", "failed", "not-run") if status in statuses]
     failure = SmokeFailed(target, checks) if "failed" in statuses else None

@@ -23,7 +23,6 @@ _REMEDIES = {
     "PATH": 'put the install first on PATH: eval "$(kiln env {target})"',
 }
 _RELINK = "configure the program afresh with -DCMAKE_PREFIX_PATH={prefix}, which gives it a run path to ours"
-_NVIDIAS = re.compile(r"lib(cu|npp|nv)")
 
 
 class Copy(Struct, frozen=True):
@@ -38,7 +37,7 @@ class Copy(Struct, frozen=True):
 
 
 def _backend(binaries: Iterable[Path]) -> str:
-    found = architectures_in(path for path in binaries if not _NVIDIAS.match(path.name)).spelled()
+    found = architectures_in(path for path in binaries if not elf.is_cuda_toolkits(path.name)).spelled()
     return f"CUDA for {', '.join(found)}" if found else "no CUDA"
 
 
