@@ -82,3 +82,9 @@ def test_jobs_prefix_and_place_are_not_in_the_key(bare_project, project):
     for each in (project, bare_project):
         each.demo()
     assert project.json("plan", "--jobs", "7", "--prefix", "x")["key"] == bare_project.json("plan")["key"]
+
+
+def test_results_survive_a_console_that_has_only_ascii(bare_project):
+    bare_project.demo(defines={"DEMO_WORD": "café"})
+    assert bare_project.json("plan", PYTHONIOENCODING="ascii")["defines"]["DEMO_WORD"] == "café"
+    assert "DEMO_WORD=caf" in bare_project.kiln("plan", PYTHONIOENCODING="ascii").stdout

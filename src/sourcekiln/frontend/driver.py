@@ -2,6 +2,7 @@
 
 import errno
 import io
+import json
 import signal
 import sys
 import threading
@@ -58,7 +59,9 @@ class Driver:
 
     def _print_json(self, task: str, call: Call, data: dict[str, object]) -> None:
         if self._json:
-            print(msgspec.json.encode({"task": task, "target": call.target or call.named, **data}).decode(), flush=True)
+            print(
+                json.dumps(msgspec.to_builtins({"task": task, "target": call.target or call.named, **data})), flush=True
+            )
 
 
 def exit_status(action: Callable[[], object]) -> int:
