@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sourcekiln import devices, report
 from sourcekiln.model.check import Finding
-from sourcekiln.model.cuda import Cuda, dotted
+from sourcekiln.model.cuda import Cuda, dotted, release
 from sourcekiln.model.plan import Plan
 
 # Windows allows 260 characters in all, and deep projects use 190 of them below the work tree.
@@ -74,7 +74,7 @@ def card_and_driver(cuda: Cuda) -> Iterator[Finding]:
         found = "an NVIDIA driver but no card" if devices.has_cuda_library() else "no NVIDIA driver"
         yield Finding("driver", "info", f"this machine has {found}, so kernel checks will be not-run")
         return
-    toolkit = tuple(map(int, cuda.toolkit.split(".")))
+    toolkit = release(cuda.toolkit)
     detail = f"runs CUDA {driver.version[0]}.{driver.version[1]}; the build uses {cuda.toolkit}"
     if driver.version[0] < toolkit[0]:
         yield Finding("driver", "warning", detail, "update the driver, or choose an older --cuda")

@@ -8,6 +8,11 @@ def dotted(capability: int) -> str:
     return f"{capability // 10}.{capability % 10}"
 
 
+def release(toolkit: str) -> tuple[int, ...]:
+    """12.9 as (12, 9), to compare with a driver's."""
+    return tuple(map(int, toolkit.split(".")))
+
+
 class Architectures(Struct, frozen=True):
     """Compute capabilities, written like 86."""
 

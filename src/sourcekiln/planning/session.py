@@ -35,10 +35,14 @@ class Session:
         self.pins = Pins(settings.project, settings.home)
         self.preflown: set[str] = set()
 
+    def own_targets(self) -> list[str]:
+        """The targets of the recipes that the project's settings name."""
+        return [target for target in self.registry.targets() if target.rpartition("-")[0] in self.settings.recipes]
+
     def default_target(self) -> str:
         if target := self.settings.default_target:
             return target
-        own = [target for target in self.registry.targets() if target.rpartition("-")[0] in self.settings.recipes]
+        own = self.own_targets()
         if len(own) == 1:
             return own[0]
         raise UsageError(

@@ -20,8 +20,8 @@ def lock(call: Call) -> Outcome:
     whole_project = not call.named and not build_options(session.given)
     calls = [call]
     if whole_project:
-        own = [target for target in session.registry.targets() if target.rpartition("-")[0] in settings.recipes]
-        calls = [Call(session, target) for target in dict.fromkeys([*own, settings.default_target]) if target]
+        targets = dict.fromkeys([*session.own_targets(), settings.default_target])
+        calls = [Call(session, target) for target in targets if target]
     pins = Pins(settings.project, settings.home, "update" if flags.update else "check" if flags.check else "complete")
     session.pins = pins
     for each in calls:

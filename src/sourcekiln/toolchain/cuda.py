@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from sourcekiln import devices
 from sourcekiln.errors import UsageError
-from sourcekiln.model.cuda import Architectures, Cuda, dotted
+from sourcekiln.model.cuda import Architectures, Cuda, dotted, release
 from sourcekiln.toolchain.architectures import Wanted, parse_architectures, tables
 
 _WIDELY_USABLE = Architectures(native=(75,), ptx=(75,))
@@ -15,10 +15,6 @@ Toolkits = Mapping[str, Sequence[int]]
 
 def locked_toolkits(allowed: Sequence[str] = ()) -> Toolkits:
     return {name: built for name, built in tables().toolkits.items() if not allowed or name in allowed}
-
-
-def _version(toolkit: str) -> tuple[int, ...]:
-    return tuple(map(int, toolkit.split(".")))
 
 
 def choose_cuda(target: str, toolkits: Toolkits, toolkit: str | None, arch: str | None) -> tuple[Cuda, list[str]]:
@@ -55,14 +51,14 @@ def choose_cuda(target: str, toolkits: Toolkits, toolkit: str | None, arch: str 
 
 
 def _best_for_driver(target: str, fitting: list[str], driver: devices.CudaDriver) -> str:
-    runnable = [name for name in fitting if _version(name)[0] <= driver.version[0]]
+    runnable = [name for name in fitting if release(name)[0] <= driver.version[0]]
     if not runnable:
         raise UsageError(
             f"{target} needs CUDA {fitting[0]}, but the NVIDIA driver runs only CUDA "
             f"{driver.version[0]}.{driver.version[1]} and older",
             f"update the driver; or pass --cuda {fitting[0]} to build for another machine",
         )
-    return max(runnable, key=_version)
+    return max(runnable, key=release)
 
 
 def _unsupported(target: str, wanted: Wanted, toolkits: Toolkits, toolkit: str, fitting: list[str]) -> UsageError:
