@@ -1,35 +1,48 @@
-"""Solve the shipped toolchain locks again: python scripts/refresh_locks.py
+"""Solve shipped toolchain locks again: python scripts/refresh_locks.py [base] [RECIPE ...]
 
 A lock has one pool for each CUDA toolkit. A pool holds every package that any variant of its recipe
-asks for, so that all variants, and all recipes, share one compiler and one C++ runtime.
+asks for, so that all variants, and all recipes, share one compiler and one C++ runtime. A backend
+whose packages no such pool holds gets its own. With no names, every lock is solved.
 """
 
-from collections.abc import Iterator
+import sys
+from contextlib import suppress
 from pathlib import Path
 
-from sourcekiln import Architectures, Cuda, Recipe, Variant
+from sourcekiln import Architectures, Cuda, Recipe, UsageError, Variant
 from sourcekiln.model.lock import Entry, write_lock
 from sourcekiln.model.recipe import CUDA_BACKENDS
 from sourcekiln.planning.session import Session
 from sourcekiln.toolchain import conda, packages
 from sourcekiln.toolchain.cuda import locked_toolkits
 
-FULLEST_VALUES = {"modules": "all"}
+FULLEST_VALUES: dict[str, str | bool] = {"modules": "all", "hpc": False}
 PYTHON = "3.11"
 
 
-def all_packages(recipe: Recipe, toolkit: str) -> Iterator[str]:
+def wanted_pools(recipe: Recipe) -> dict[str, tuple[str, ...]]:
     options = {
-        name: True if isinstance(option.default, bool) else FULLEST_VALUES.get(name, option.default)
+        name: FULLEST_VALUES.get(name, True if isinstance(option.default, bool) else option.default)
         for name, option in recipe.options.items()
     }
-    cuda = Cuda(toolkit, Architectures((75,)))
+
+    def needs(backends: list[str], cuda: Cuda | None) -> tuple[str, ...]:
+        variants = (Variant(recipe.version, backend, options, cuda=cuda, python=PYTHON) for backend in backends)
+        wanted = [package for variant in variants for package in recipe.build(variant).packages]
+        return packages.toolchain_specs(wanted, cuda.toolkit if cuda else None)
+
+    pools = {}
+    with_cuda = [backend for backend in recipe.backends if backend in CUDA_BACKENDS]
+    for toolkit in locked_toolkits(recipe.toolkits):
+        with suppress(UsageError):  # a toolkit for another version of the recipe
+            pools[f"cuda {toolkit}"] = needs(with_cuda, Cuda(toolkit, Architectures((75,))))
     for backend in recipe.backends:
-        if backend in CUDA_BACKENDS:
-            yield from recipe.build(Variant(recipe.version, backend, options, cuda=cuda, python=PYTHON)).packages
+        if backend not in with_cuda and not any(set(needs([backend], None)) <= set(pool) for pool in pools.values()):
+            pools[backend] = needs([backend], None)
+    return pools
 
 
-def main() -> None:
+def main(names: list[str]) -> None:
     session = Session(Path(__file__).parent, {})
     platform = packages.this_platform()
 
@@ -37,16 +50,15 @@ def main() -> None:
         keep = packages.shared_pins(specs) if shared else ()
         return conda.solve(session.store, name, platform, specs, keep)
 
-    base = [pool(f"cuda {name}", packages.toolchain_specs((), name), shared=False) for name in locked_toolkits()]
-    write_lock(packages.BASE_LOCKS / f"{platform}.lock", [*base, pool("helpers", packages.HELPER_SPECS, shared=False)])
+    if not names or "base" in names:
+        base = [pool(f"cuda {name}", packages.toolchain_specs((), name), shared=False) for name in locked_toolkits()]
+        base.append(pool("helpers", packages.HELPER_SPECS, shared=False))
+        write_lock(packages.BASE_LOCKS / f"{platform}.lock", base)
     for recipe in map(session.registry.recipe, session.registry.names()):
-        if recipe.locks:
-            pools = [
-                pool(f"cuda {name}", packages.toolchain_specs(all_packages(recipe, name), name), shared=True)
-                for name in locked_toolkits(recipe.toolkits)
-            ]
+        if recipe.locks and (not names or recipe.name in names):
+            pools = [pool(name, specs, shared=True) for name, specs in wanted_pools(recipe).items()]
             write_lock(recipe.locks / f"{platform}.lock", pools)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -56,6 +56,11 @@ class Expect(Struct, frozen=True, forbid_unknown_fields=True):
     feature: str = ""
     """What the user would call it."""
 
+    @classmethod
+    def of(cls, feature: str, wanted: bool, file: str, mark: str) -> "Expect":
+        """A feature that leaves `mark` in `file` must be on if it is wanted, and off if it is not."""
+        return cls(file, contains=mark, feature=feature) if wanted else cls(file, lacks=mark, feature=f"no {feature}")
+
 
 class Smoke(Struct, frozen=True):
     """A command that proves an install. The program is relative to the prefix; exit 0 passes."""
@@ -140,6 +145,8 @@ class Build(Struct, frozen=True, kw_only=True):
     wheel: Wheel | None = None
     summary: Mapping[str, str] = {}
     """Lines for `plan`, by heading."""
+    notes: Sequence[str] = ()
+    """Said whenever this variant is planned."""
     gigabytes_per_job: float = 1.5
     gigabytes_of_disk: float = 0.1
     """For the work tree. A build is refused where there is less."""
@@ -158,9 +165,11 @@ class Recipe(Struct, frozen=True, kw_only=True):
     """conda's names, such as `linux-64`; empty for any."""
     lacks: Mapping[str, str] = {}
     """Why a backend or platform is missing."""
+    unbuilt: Mapping[str, str] = {}
+    """The backends that nobody has built from the real source yet, each with how far it has been taken."""
     options: Mapping[str, Option] = {}
     toolkits: Sequence[str] = ()
-    """The locked CUDA toolkits that it builds with; empty for all."""
+    """The locked CUDA toolkits that it builds with, the default first; empty for all."""
     locks: Path | None = None
     """A folder of `PLATFORM.lock` files that pin its packages."""
     cmake_package: str = ""

@@ -20,6 +20,8 @@ class PyPI(Struct, frozen=True):
     project: str
     version: str
     sha256: str | None = None
+    wheel: bool = False
+    """Take its wheel for any platform: some projects publish headers only that way."""
 
 
 class Debian(Struct, frozen=True):
@@ -28,6 +30,8 @@ class Debian(Struct, frozen=True):
     package: str
     suite: str
     sha256: str
+    architecture: str | None = None
+    """Take the binary package for this one (`amd64`), where the source cannot be had."""
 
 
 class Git(Struct, frozen=True):

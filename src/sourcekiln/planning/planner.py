@@ -48,6 +48,8 @@ def make_plan(session: Session, recipe: Recipe, backend: Backend, given: Options
         python=interpreter.inspect(python).version if python else None,
     )
     build = recipe.build(variant)
+    notes += [f"{target} is not yet built: {recipe.unbuilt[backend]}"] if backend in recipe.unbuilt else []
+    notes += build.notes
     if python and not build.wheel:
         if "python" in given:
             raise UsageError(f"{recipe.name} has no Python bindings", "leave out --python")

@@ -66,9 +66,9 @@ class Registry:
 
     def resolve(self, target: str) -> tuple[Recipe, Backend]:
         name, _, wanted = target.rpartition("-")
-        if wanted not in (*BACKENDS, "auto") or not (name in self._settings.recipes or self._base(name)):
+        recipe = self.recipe(name) if name in self._settings.recipes or self._base(name) else None
+        if not recipe or wanted not in (*BACKENDS, "auto", *recipe.lacks):
             raise unknown_name("target", target, self.targets())
-        recipe = self.recipe(name)
         for backend in reversed(BACKENDS):
             if backend in recipe.backends and backend == wanted:
                 return recipe, backend

@@ -93,7 +93,7 @@ def _supply(store: Store, origin: Origin, transfer: Transfer) -> None:
         case Url():
             store.get(origin.url, transfer, registry=any(map(origin.url.startswith, store.mirrors)))
         case PyPI():
-            registries.get_sdist(store, origin, transfer)
+            registries.get_pypi_file(store, origin, transfer)
         case Debian():
             registries.get_debian_file(store, origin, transfer)
         case Git():

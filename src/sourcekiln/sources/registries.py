@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import Path
 
 from sourcekiln import process, report
@@ -24,7 +25,7 @@ def _pip_setting(listing: str, name: str) -> str | None:
     return None
 
 
-def get_sdist(store: Store, origin: PyPI, transfer: Transfer) -> None:
+def get_pypi_file(store: Store, origin: PyPI, transfer: Transfer) -> None:
     import pypi_simple
     import requests
     from packaging.version import Version
@@ -48,11 +49,13 @@ def get_sdist(store: Store, origin: PyPI, transfer: Transfer) -> None:
         requests.RequestException,
     ) as error:
         raise KilnError(report.without_secrets(str(error))) from None
-    sdists = [package for package in page.packages if package.package_type == "sdist" and package.version]
-    matching = [package for package in sdists if fnmatch(str(package.version), origin.version)]
+    kind = "wheel" if origin.wheel else "sdist"
+    offered = [package for package in page.packages if package.package_type == kind and package.version]
+    offered = [package for package in offered if not origin.wheel or package.filename.endswith("-none-any.whl")]
+    matching = [package for package in offered if fnmatch(str(package.version), origin.version)]
     if not matching:
-        recent = ", ".join(str(package.version) for package in sdists[-5:])
-        raise KilnError(f"the index has no sdist of that version; its latest are {recent or 'none'}")
+        recent = ", ".join(str(package.version) for package in offered[-5:])
+        raise KilnError(f"the index has no {kind} of that version; its latest are {recent or 'none'}")
     newest = max(matching, key=lambda package: Version(str(package.version)))
     store.get(newest.url, transfer, registry=True, ca_file=ca_file)
 
@@ -83,21 +86,28 @@ def _get_through_apt(store: Store, archive: str, origin: Debian, transfer: Trans
         (state / "lists/partial").mkdir(parents=True)
         (state / "parts").mkdir()
         # The pinned hash is the proof, so an old suite's expired keys do not matter.
-        entry = f"deb-src [trusted=yes check-valid-until=no] {archive} {origin.suite} main\n"
+        kind = "deb" if origin.architecture else "deb-src"
+        entry = f"{kind} [trusted=yes check-valid-until=no] {archive} {origin.suite} main\n"
         (state / "sources.list").write_text(entry)
         (state / "apt.conf").write_text("#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n")
-        private = {
+        private: dict[str, Path | str] = {
             "Dir::Etc::SourceList": state / "sources.list",
             "Dir::Etc::SourceParts": state / "parts",
             "Dir::State::Lists": state / "lists",
             "Dir::Cache": state,
         }
+        query = ["source", "--only-source"]
+        if origin.architecture:
+            (state / "status").touch()  # or an installed version could be the candidate
+            private |= dict.fromkeys(("APT::Architecture", "APT::Architectures"), origin.architecture)
+            private |= {"Dir::State::Status": state / "status", "Acquire::Languages": "none"}
+            query = ["download"]
         apt = ["apt-get", "-qq", "-c", str(state / "apt.conf"), *(f"-o{n}={v}" for n, v in private.items())]
         process.output([*apt, "update"])
-        listing = process.output([*apt, "source", "--print-uris", "--only-source", origin.package], cwd=state)
+        listing = process.output([*apt, *query, "--print-uris", origin.package], cwd=state)
         found = re.search(rf"^'(.*)' \S+ \d+ SHA256:{origin.sha256}$", listing, re.MULTILINE)
         if not found:
-            raise KilnError("the source package no longer has a file with the pinned hash")
+            raise KilnError("the package no longer has a file with the pinned hash")
         process.output([_APT_HELPER, "download-file", found[1], state / "file", f"SHA256:{origin.sha256}"])
         store.get(str(state / "file"), transfer, registry=True)
 
@@ -108,27 +118,32 @@ def _get_from_mirror(store: Store, origin: Debian, transfer: Transfer) -> None:
     mirror = (store.debian_mirror or PUBLIC_DEBIAN_MIRROR).rstrip("/")
     configured = store.debian_mirror is not None
     with store.scratch() as folder:
-        index = Transfer(folder / "Sources.xz", lambda _: True, transfer.advance)
-        store.get(f"{mirror}/dists/{origin.suite}/main/source/Sources.xz", index, registry=configured)
+        index = Transfer(folder / "list.xz", lambda _: True, transfer.advance)
+        listing = f"binary-{origin.architecture}/Packages.xz" if origin.architecture else "source/Sources.xz"
+        store.get(f"{mirror}/dists/{origin.suite}/main/{listing}", index, registry=configured)
         try:
-            with lzma.open(index.destination) as packed, (folder / "Sources").open("wb") as plain:
+            with lzma.open(index.destination) as packed, (folder / "list").open("wb") as plain:
                 shutil.copyfileobj(packed, plain)
         except (lzma.LZMAError, EOFError):
-            raise KilnError(f"{mirror} did not send Debian's list of source packages") from None
-        path = _pool_path(folder / "Sources", origin.sha256)
+            raise KilnError(f"{mirror} did not send Debian's list of packages") from None
+        path = _pool_path(folder / "list", origin.sha256)
     store.get(f"{mirror}/{path}", transfer, registry=configured)
 
 
-def _pool_path(sources: Path, sha256: str) -> str:
-    name = directory = None
-    with sources.open(encoding="utf-8") as lines:
-        for line in lines:
-            if not line.strip():
-                name = directory = None
-            elif line.startswith("Directory:"):
-                directory = line.split()[1]
-            elif line.startswith(f" {sha256} "):
-                name = line.split()[2]
-            if name and directory:
-                return f"{directory}/{name}"
+def _pool_path(listing: Path, sha256: str) -> str:
+    stanza: list[str] = []
+    with listing.open(encoding="utf-8") as lines:
+        for line in chain(lines, "\n"):
+            if line.strip():
+                stanza.append(line)
+                continue
+            text, stanza = "".join(stanza), []
+            if sha256 not in text:
+                continue
+            if binary := re.search(r"^Filename: (\S+)", text, re.MULTILINE):
+                return binary[1]
+            folder = re.search(r"^Directory: (\S+)", text, re.MULTILINE)
+            name = re.search(rf"^ {sha256} \d+ (\S+)", text, re.MULTILINE)
+            if folder and name:
+                return f"{folder[1]}/{name[1]}"
     raise KilnError("the suite no longer has a file with the pinned hash")

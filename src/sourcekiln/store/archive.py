@@ -1,4 +1,4 @@
-"""Reading tar (plain, gz, xz, bz2, zst) and zip archives without trusting them."""
+"""Reading tar (plain, gz, xz, bz2, zst), zip and deb archives without trusting them."""
 
 import hashlib
 import lzma
@@ -9,6 +9,7 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path, PureWindowsPath
 from typing import IO, Literal, NamedTuple
 
@@ -26,6 +27,7 @@ else:
 
 MOST_FILES = 1_000_000
 MOST_BYTES = 20 * 10**9
+_AR = b"!<arch>\n"
 _UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, ZstdError)
 
 
@@ -41,8 +43,24 @@ class _Member(NamedTuple):
     target: str = ""
 
 
-def _tar_members(archive: Path) -> Iterator[_Member]:
-    with tarfile.open(archive, encoding="utf-8") as tar:
+def _skip_to_data(deb: IO[bytes]) -> None:
+    """A deb is an ar archive, whose last member is a tar of the files."""
+    deb.seek(len(_AR))
+    while not (header := deb.read(60)).startswith(b"data.tar"):
+        if not header[48:58].strip().isdigit():
+            raise EOFError("no data member")
+        size = int(header[48:58])
+        deb.seek(size + size % 2, os.SEEK_CUR)
+
+
+def _tar_members(archive: Path, *, is_deb: bool) -> Iterator[_Member]:
+    with ExitStack() as opened:
+        stream = opened.enter_context(archive.open("rb"))
+        if is_deb:
+            _skip_to_data(stream)
+            tar = opened.enter_context(tarfile.open(fileobj=stream, mode="r|*", encoding="utf-8"))
+        else:
+            tar = opened.enter_context(tarfile.open(fileobj=stream, encoding="utf-8"))
         for entry in tar:
             if entry.issym() or entry.islnk():
                 yield _Member(entry.name, "link" if entry.issym() else "hard link", target=entry.linkname)
@@ -83,9 +101,10 @@ def _inside(path: str) -> str:
 
 def _members(archive: Path) -> Iterator[_Member]:
     with archive.open("rb") as stream:
-        is_zip = stream.read(4) == b"PK\x03\x04"
+        magic = stream.read(len(_AR))
+    members = _zip_members(archive) if magic.startswith(b"PK\x03\x04") else _tar_members(archive, is_deb=magic == _AR)
     size = 0
-    for count, member in enumerate(_zip_members(archive) if is_zip else _tar_members(archive), 1):
+    for count, member in enumerate(members, 1):
         size += member.size
         _check_limits(count, size)
         path = _inside(member.path)

@@ -16,13 +16,13 @@ def targets(call: Call) -> Outcome:
     rows, lines = [], []
     for recipe in map(registry.recipe, registry.names()):
         lines.append(f"{recipe.name} {recipe.version}" + (f": {recipe.description}" if recipe.description else ""))
-        for backend in BACKENDS:
-            target = f"{recipe.name}-{backend}"
-            if backend in recipe.backends:
-                rows.append({"target": target, "recipe": recipe.name, "backend": backend, "version": recipe.version})
-                lines.append(f"  {target}" + ("  (default)" if target == default else ""))
-            elif backend in recipe.lacks:
-                lines.append(f"  no {backend}: {recipe.lacks[backend]}")
+        for backend in (backend for backend in BACKENDS if backend in recipe.backends):
+            target, unbuilt = f"{recipe.name}-{backend}", recipe.unbuilt.get(backend)
+            row = {"target": target, "recipe": recipe.name, "backend": backend, "version": recipe.version}
+            rows.append(row | ({"not_yet_built": unbuilt} if unbuilt else {}))
+            remarks = ["(default)" if target == default else "", f"not yet built: {unbuilt}" if unbuilt else ""]
+            lines.append("  " + "  ".join(filter(None, [target, *remarks])))
+        lines += [f"  no {name}: {why}" for name, why in recipe.lacks.items() if "-" not in name]  # not the platforms
         for name, option in recipe.options.items():
             default_text = str(cmake_text(option.default))
             setting = f"{name}={default_text.lower() if isinstance(option.default, bool) else default_text}"

@@ -58,6 +58,8 @@ def _check_foreign_install(call: Call, prefix: Path, required: bool) -> list[Che
 
     run = SmokeRun(prefix, require_device=required)
     compiled = _compile_against(call, build, prefix) if build.smoke_project else prefix
+    if not build.smoke:
+        checks += run_programs(run, prefix, [], backend, require_device=required)
     for smoke in build.smoke:
         folder = compiled if (compiled / smoke.command[0]).exists() else prefix
         checks += run_programs(run, folder, [smoke], backend, require_device=required)

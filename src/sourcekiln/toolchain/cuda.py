@@ -14,7 +14,8 @@ Toolkits = Mapping[str, Sequence[int]]
 
 
 def locked_toolkits(allowed: Sequence[str] = ()) -> Toolkits:
-    return {name: built for name, built in tables().toolkits.items() if not allowed or name in allowed}
+    """The first that fits is the default."""
+    return {name: tables().toolkits[name] for name in allowed or tables().toolkits}
 
 
 def choose_cuda(target: str, toolkits: Toolkits, toolkit: str | None, arch: str | None) -> tuple[Cuda, list[str]]:

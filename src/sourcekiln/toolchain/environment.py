@@ -75,7 +75,8 @@ def open_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: b
         "CCACHE_DIR": str(sandbox.CCACHE if space.sandbox else ccache),
         "CCACHE_COMPILERCHECK": "content",
         "CCACHE_MAXSIZE": "20G",
-        "CCACHE_SLOPPINESS": "include_file_ctime",  # another toolchain's hard link to a header changes that
+        # Another toolchain's hard link changes a header's ctime. The others let precompiled headers be cached.
+        "CCACHE_SLOPPINESS": "include_file_ctime,pch_defines,time_macros",
         "CCACHE_STATSLOG": space.seen(ROOT / "logs/ccache.log"),
     }
     environment |= _locked_variables(space) if folder else _system_variables(space, toolchain)

@@ -38,7 +38,8 @@ def toolchain_specs(packages: Iterable[str], toolkit: str | None) -> tuple[str, 
     here = this_platform()
     if not here.startswith("linux-"):
         raise UsageError(f"there is no locked toolchain for {here}", "pass --toolchain system")
-    compiler = (f"gcc_impl_{here}=13.4", f"gxx_impl_{here}=13.4", f"sysroot_{here}=2.28")
+    gcc = "12.4" if toolkit == "12.4" else "13.4"  # conda-forge's nvcc 12.4 does not go with GCC 13
+    compiler = (f"gcc_impl_{here}={gcc}", f"gxx_impl_{here}={gcc}", f"sysroot_{here}=2.28")
     cuda = (f"cuda-version={toolkit}", "cuda-nvcc", "cuda-cudart-dev") if toolkit else ()
     specs = {spec_name(spec): spec for spec in (*compiler, *_BUILD_TOOLS, *_SHELL_TOOLS, *cuda, *packages)}
     return tuple(sorted(specs.values()))

@@ -64,12 +64,7 @@ def _expectations(variant: Variant) -> list[Expect]:
     cuda, cudnn = variant.backend != "cpu", variant.backend == "cudnn"
     definitions = {"CPU_ONLY": not cuda, "USE_CUDNN": cudnn}
     definitions |= {switch: bool(variant.options[option]) for option, switch in _SWITCHES.items()}
-    expectations = [
-        Expect("CaffeTargets.cmake", contains=name, feature=name)
-        if wanted
-        else Expect("CaffeTargets.cmake", lacks=name, feature=f"no {name}")
-        for name, wanted in definitions.items()
-    ]
+    expectations = [Expect.of(name, wanted, "CaffeTargets.cmake", name) for name, wanted in definitions.items()]
     expectations.append(Expect("build.ninja", lacks="-prefix/src/", feature="no downloads"))
     if variant.python:
         expectations.append(Expect("build.ninja", contains="lib/_caffe.so", feature="Python bindings"))

@@ -187,6 +187,7 @@ recipe = Recipe(
         "nonfree": Option(False, "Patented algorithms, such as SURF."),
         "origin": Option("pypi", "pypi: the OpenCV team's sdist; github: the upstream tags.", ("pypi", "github")),
     },
+    toolkits=("12.9", "13.0"),
     locks=_HERE / "locks",
     cmake_package="OpenCV",
 )

@@ -20,9 +20,7 @@ class Feature(NamedTuple):
     packages: Sequence[str] = ()
 
     def expectation(self) -> Expect:
-        if self.wanted:
-            return Expect(self.file, contains=self.proof, feature=self.name)
-        return Expect(self.file, lacks=self.proof, feature=f"no {self.name}")
+        return Expect.of(self.name, self.wanted, self.file, self.proof)
 
 
 def _configured(name: str, wanted: object, switch: str, macro: str, *packages: str) -> Feature:

@@ -1,0 +1,67 @@
+"""libgpuarray, Theano's GPU array library. Both backends are always compiled, and open their libraries at run time."""
+
+from pathlib import Path
+
+from sourcekiln import Build, Debian, Expect, Git, Part, Recipe, Smoke, Url, UsageError, Variant, Wheel
+from sourcekiln.recipes.libgpuarray import steps
+
+_HERE = Path(__file__).parent
+_UPSTREAM = "https://github.com/Theano/libgpuarray"
+_VERSION = "0.7.6"
+_SHA256 = "ad1c00dd47c3d36ee1708e5167377edbfcdb7226e837ef9c68b841afbb4a4f6a"
+_PYTHONS = ("3.9", "3.10", "3.11")
+_PACKAGES = {"opencl": ("ocl-icd",), "cuda": ("cuda-nvrtc-dev", "libcublas-dev")}
+# It asks for the unversioned names, which a machine has only with development packages.
+_OPENED = {"opencl": ("libOpenCL.so",), "cuda": ("libnvrtc.so", "libnvrtc-builtins.so.??.?", "libcublas.so")}
+_UNBUILT = "its source has not been within reach; the recipe is tested on a miniature project"
+
+
+def _source(version: str) -> Part:
+    if version != _VERSION:
+        return Part("libgpuarray", [Git(_UPSTREAM, f"v{version}")])
+    origins = [Url(f"{_UPSTREAM}/archive/v{version}.tar.gz", _SHA256), Debian("libgpuarray", "bookworm", _SHA256)]
+    return Part("libgpuarray", origins, upstream=_UPSTREAM)
+
+
+def _build(variant: Variant) -> Build:
+    if variant.python and variant.python not in _PYTHONS:
+        raise UsageError(
+            f"pygpu does not build for Python {variant.python}", f"pass --python for one of {', '.join(_PYTHONS)}"
+        )
+    # Its build writes two files with Python and mako. CMake 4 refuses a policy that it sets.
+    packages = ["cmake=3.31", f"python={variant.python or _PYTHONS[-1]}", "mako", *_PACKAGES[variant.backend]]
+    wheel = None
+    if variant.python:
+        packages += ["cython<3", "numpy=1.23", "setuptools<70"]
+        requires, smoke = ("numpy>=1.23,<1.24", "mako", "six"), "libexec/kiln/libgpuarray/smoke.py"
+        wheel = Wheel("pygpu", variant.version, "python/pygpu", variant.python, requires=requires, smoke=smoke)
+    newest_card = max(variant.cuda.architectures.native, default=0) if variant.cuda else 0
+    return Build(
+        source=[_source(variant.version)],
+        packages=packages,
+        defines={"CMAKE_CUDA_ARCHITECTURES": None, "CMAKE_CUDA_RUNTIME_LIBRARY": None},
+        before_configure=[steps.open_the_drivers_real_name] if variant.cuda else [],
+        expect=[Expect("build.ninja", f"gpuarray_buffer_{variant.backend}.c", feature=f"{variant.backend} backend")],
+        after_install=[steps.build_pygpu] if variant.python else [],
+        device_code=False,  # its kernels are compiled at run time
+        opened_libraries=_OPENED[variant.backend],
+        smoke_project=_HERE / "smoke",
+        smoke=[Smoke("libgpuarray", ("libexec/kiln/libgpuarray/libgpuarray-smoke", variant.backend))],
+        wheel=wheel,
+        notes=["libgpuarray may misread compute capability 10.0 and above"] if newest_card >= 100 else [],
+        gigabytes_per_job=0.5,
+    )
+
+
+recipe = Recipe(
+    name="libgpuarray",
+    version=_VERSION,
+    description="Theano's GPU array library, with pygpu",
+    build=_build,
+    backends=("opencl", "cuda"),
+    platforms=("linux-64",),
+    lacks={"cpu": "it only drives devices; PoCL makes the CPU an OpenCL device", "cudnn": "it does not use cuDNN"},
+    unbuilt=dict.fromkeys(("opencl", "cuda"), _UNBUILT),
+    toolkits=("12.9",),
+    locks=_HERE / "locks",
+)

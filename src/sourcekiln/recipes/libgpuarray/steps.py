@@ -1,0 +1,21 @@
+"""What libgpuarray needs before and after CMake."""
+
+from sourcekiln import BUILD, PREFIX, SOURCE, KilnError, StepContext
+
+
+def open_the_drivers_real_name(context: StepContext) -> None:
+    """The driver cannot be bundled, and containers have it only as libcuda.so.1."""
+    loader = context.source / "src/loaders/libcuda.c"
+    text = loader.read_text() if loader.is_file() else ""
+    if '"libcuda.so' not in text:
+        raise KilnError("cannot find where this version of libgpuarray opens libcuda.so")
+    loader.write_text(text.replace('"libcuda.so"', '"libcuda.so.1"'))
+
+
+def build_pygpu(context: StepContext) -> None:
+    context.run(
+        *("cmake", "-E", "chdir", SOURCE, "python", "setup.py"),
+        *("build", "--build-base", BUILD / "pygpu"),
+        *("build_ext", "--include-dirs", PREFIX / "include", "--library-dirs", PREFIX / "lib"),
+        *("install_lib", "--no-compile", "--install-dir", PREFIX / "python"),
+    )

@@ -1,0 +1,152 @@
+"""PyTorch's C++ library, without its Python package."""
+
+from pathlib import Path
+
+from sourcekiln import SOURCE, TOOLCHAIN, Build, Expect, Option, Patch, Recipe, Smoke, UsageError, Value, Variant
+from sourcekiln.recipes import patch_folder
+from sourcekiln.recipes.libtorch import source, steps
+
+_HERE = Path(__file__).parent
+_LEFT_OUT = ("MKLDNN", "FBGEMM", "XNNPACK", "NNPACK", "PYTORCH_QNNPACK", "MAGMA", "NCCL", "CUSPARSELT", "CUDSS")
+_NOT_USED = ("NUMPY", "ROCM", "XPU", "DISTRIBUTED", "KINETO", "ITT", "NUMA", "FLASH_ATTENTION", "MEM_EFF_ATTENTION")
+_NOT_BUILT = ("PYTHON", "TEST", "FUNCTORCH", "LAZY_TS_BACKEND")
+_ONCE_NEGATED = ("DISTRIBUTED", "MKLDNN", "FBGEMM", "NNPACK", "OPENMP", "NCCL", "NUMPY")
+_VECTORS = {"none": (), "avx2": ("AVX2",), "avx512": ("AVX2", "AVX512")}
+
+_TOOLS = ("cmake=3.31", "python=3.12", "pyyaml", "typing_extensions", "setuptools", "openblas 0.3.* openmp*")
+_IN_PLACE_OF_SUBMODULES = ("libprotobuf=3.21.12", "sleef=3.6.1", "nlohmann_json=3.11.3", "flatbuffers=23.3.3")
+_CLANG = ("clangxx 18.1.8.* default*", "llvm-openmp")
+_CUDA_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse", "nvjitlink")
+_CUDA = (*(f"lib{name}-dev" for name in _CUDA_LIBRARIES), "cuda-nvrtc-dev", "cuda-nvtx-dev", "cuda-driver-dev")
+
+
+def _uses_clang(variant: Variant) -> bool:
+    """It parses PyTorch several times faster. CUDA 12.4 refuses it as a host compiler."""
+    return variant.locked and source.is_assembled(variant) and not variant.cuda
+
+
+def _packages(variant: Variant) -> list[str]:
+    packages = list(_TOOLS)
+    if source.is_assembled(variant):
+        packages += [*_IN_PLACE_OF_SUBMODULES, "sysroot_linux-64=2.34"]  # Debian's cpuinfo needs that glibc
+    packages += _CLANG if _uses_clang(variant) else ()
+    packages += [*_CUDA, "cuda-profiler-api"] if variant.cuda else ()
+    return packages + (["cudnn=9"] if variant.backend == "cudnn" else [])
+
+
+def _defines(variant: Variant) -> dict[str, Value | None]:
+    defines: dict[str, Value | None] = {
+        **{f"USE_{name}": False for name in (*_LEFT_OUT, *_NOT_USED)},
+        **{f"BUILD_{name}": False for name in _NOT_BUILT},
+        "USE_CUDA": bool(variant.cuda),
+        "USE_CUDNN": variant.backend == "cudnn",
+        "USE_OPENMP": True,
+        "BLAS": "OpenBLAS",
+        "BUILD_SHARED_LIBS": True,
+        "USE_PRECOMPILED_HEADERS": _uses_clang(variant),
+        "GLIBCXX_USE_CXX11_ABI": 1,
+        "TORCH_BUILD_VERSION": variant.version,
+    }
+    # The compiler's abilities decide which kernels are built, so the unwanted ones are answered for it.
+    for unwanted in set(_VECTORS["avx512"]) - set(_VECTORS[_vectors(variant)]):
+        defines |= {f"{language}_HAS_{unwanted}_{attempt}": False for language in ("C", "CXX") for attempt in (1, 2, 3)}
+    if variant.options["quick"]:  # upstream forces -O2 and -O3 on the build types that it knows
+        defines |= {"CMAKE_BUILD_TYPE": "Quick", "CMAKE_CXX_FLAGS_QUICK": "-O1 -DNDEBUG"}
+    if _uses_clang(variant):
+        defines |= {"CMAKE_C_COMPILER": TOOLCHAIN / "bin/clang", "CMAKE_CXX_COMPILER": TOOLCHAIN / "bin/clang++"}
+    if source.is_assembled(variant):
+        defines |= {f"USE_SYSTEM_{name}": True for name in ("CPUINFO", "SLEEF", "FP16")}
+        defines |= {
+            "BUILD_CUSTOM_PROTOBUF": False,
+            "CPUINFO_LIBRARY": SOURCE / source.CPUINFO / "lib/x86_64-linux-gnu/libcpuinfo.so",
+            "CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES": SOURCE / source.CPUINFO / "include",
+        }
+    if variant.cuda:
+        defines["CMAKE_CUDA_ARCHITECTURES"] = None
+        defines["TORCH_CUDA_ARCH_LIST"] = ";".join(variant.cuda.architectures.spelled())
+    return dict(sorted(defines.items()))
+
+
+def _vectors(variant: Variant) -> str:
+    return "none" if variant.options["quick"] else str(variant.options["vectors"])
+
+
+def _expectations(variant: Variant) -> list[Expect]:
+    macros, config = "caffe2/core/macros.h", "build.ninja"
+    wanted = {
+        "CUDA": (config, "libtorch_cuda", bool(variant.cuda)),
+        "cuDNN": (macros, "#define CAFFE2_USE_CUDNN", variant.backend == "cudnn"),
+        "OpenMP": (macros, '{"USE_OPENMP", "ON"}', True),
+        "OpenBLAS": (macros, '{"BLAS_INFO", "open"}', True),
+        "LAPACK": (macros, '{"LAPACK_INFO", "open"}', True),
+        "Python bindings": (config, "libtorch_python", False),
+        **{
+            f"{name} kernels": (config, f"-DCPU_CAPABILITY_{name}", name in _VECTORS[_vectors(variant)])
+            for name in _VECTORS["avx512"]
+        },
+    }
+    return [Expect.of(feature, on, file, mark) for feature, (file, mark, on) in wanted.items()]
+
+
+def _reserved() -> dict[str, str]:
+    backend = "libtorch-cpu, libtorch-cuda or libtorch-cudnn"
+    return {
+        **{f"NO_{name}": f"-D USE_{name}=OFF, which took its place" for name in _ONCE_NEGATED},
+        **{f"NO_{name}": f"{backend}, which set its successor USE_{name}" for name in ("CUDA", "CUDNN")},
+        "NO_TEST": "-D BUILD_TEST=OFF, which took its place",
+        **dict.fromkeys(("USE_CUDA", "USE_CUDNN"), backend),
+        "TORCH_CUDA_ARCH_LIST": "--cuda-arch",
+        "BUILD_PYTHON": "pip for the Python package; this recipe builds the C++ library alone",
+    }
+
+
+def _require_fitting_toolkit(variant: Variant) -> None:
+    if not (variant.cuda and variant.locked):
+        return
+    if variant.version == "2.6.0" and variant.cuda.toolkit != "12.4":
+        raise UsageError(f"libtorch 2.6.0 is older than CUDA {variant.cuda.toolkit}", "pass --cuda 12.4")
+    if variant.version == "2.13.0" and variant.cuda.toolkit == "12.4":
+        raise UsageError("libtorch 2.13.0 is not released for CUDA 12.4", "pass --cuda 12.9 or --cuda 13.0")
+
+
+def _build(variant: Variant) -> Build:
+    _require_fitting_toolkit(variant)
+    assembled, folder = source.is_assembled(variant), patch_folder("libtorch")
+    patches = ["fp16-headers.patch", "private-protobuf.patch"] if assembled else []
+    patches += ["faster-with-clang.patch"] if _uses_clang(variant) else []
+    return Build(
+        source=source.parts(variant),
+        patches=[Patch(folder / name) for name in patches],
+        packages=_packages(variant),
+        defines=_defines(variant),
+        reserved=_reserved(),
+        before_configure=[source.require_submodules],
+        expect=_expectations(variant),
+        after_install=[steps.add_cpuinfo] if assembled else [],
+        smoke_project=_HERE / "smoke",
+        smoke=[Smoke("libtorch", ("libexec/kiln/libtorch/libtorch-smoke", variant.backend))],
+        summary={"left out": ", ".join((*_LEFT_OUT, *_NOT_USED))},
+        notes=[] if assembled else ["libtorch is not yet built from upstream's archives; only from Debian's 2.6.0"],
+        gigabytes_per_job=4.5 if variant.cuda else 1.5 if _uses_clang(variant) else 3,
+        gigabytes_of_disk=8 if variant.cuda else 2,
+    )
+
+
+recipe = Recipe(
+    name="libtorch",
+    version=source.ASSEMBLED,
+    description="PyTorch's C++ library",
+    build=_build,
+    backends=("cpu", "cuda", "cudnn"),
+    platforms=("linux-64",),
+    lacks={"opencl": "PyTorch has no OpenCL backend"},
+    unbuilt=dict.fromkeys(("cuda", "cudnn"), "it passes configure and the gate, and has never been linked"),
+    options={
+        "quick": Option(False, "Build at -O1 with no vector kernels: sooner done, slower to run."),
+        "vectors": Option("avx2", "The widest kernels to build. The CPU picks among them at run time.", (*_VECTORS,)),
+        "origin": Option("debian", "debian: 2.6.0 from Debian's packages; github: the release.", ("debian", "github")),
+    },
+    toolkits=("12.4", "12.9", "13.0"),
+    locks=_HERE / "locks",
+    cmake_package="Torch",
+)

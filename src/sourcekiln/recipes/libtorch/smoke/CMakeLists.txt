@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.18)
+project(libtorch_smoke CXX)
+set(CMAKE_CXX_STANDARD 17)
+
+# Only the prefix under test may answer.
+find_package(Torch REQUIRED NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH NO_CMAKE_ENVIRONMENT_PATH
+             NO_CMAKE_PACKAGE_REGISTRY)
+
+add_executable(libtorch-smoke main.cpp)
+target_compile_options(libtorch-smoke PRIVATE -O0)  # the library does the work, and its headers are slow to compile
+target_link_libraries(libtorch-smoke PRIVATE torch)
+install(TARGETS libtorch-smoke DESTINATION .)

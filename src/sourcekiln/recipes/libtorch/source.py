@@ -1,0 +1,76 @@
+"""Where PyTorch's source comes from: Debian's packages, put together, or upstream's release archives."""
+
+from sourcekiln import Debian, Git, KilnError, Part, PyPI, StepContext, Url, Variant
+
+ASSEMBLED = "2.6.0"
+CPUINFO = "third_party/cpuinfo-binary"
+_UPSTREAM = "https://github.com/pytorch/pytorch"
+_RELEASES = {
+    "2.6.0": "3005690eb7b083c443a38c7657938af63902f524ad87a6c83f1aca38c77e3b57",
+    "2.13.0": "66614a19060f69cfd63cd0295f65a1241bd15df2fa65c60ae51066c11c2ce812",
+}
+_DEBIAN = {
+    "pytorch": "099a9601bc40d67656e75735c44abedb0fbe92d08817852ab7472eebb7e6ddff",
+    "onnx": "8d5e983c36037003615e5a02d36b18fc286541bf52de1a78f6cf9f32005a820e",
+    "fmtlib": "7000f214d2628f04174822f8048c573f1608194408d7931121595a03f1c18a17",
+    "fp16": "7d7782b37b74136e0e12593a2a93ccbe7db831f4374cc408e44623d9b708b54e",
+}
+_PACKAGING = Debian("pytorch", "trixie", "3290d4e5168b6e44191882213f61ad41c134a912fe11a44364c2e74f81f68af0")
+_CPUINFO_BINARIES = {
+    "libcpuinfo-dev": "ea760e3b1593f6e143ec8fea175ea91698495d0b354d9138ee2c682c1aebcd1d",
+    "libcpuinfo0": "e0cc014fe6e6ffb5c9a353ffa5af4c118e0010de419d8454c42256f9d2a52b21",
+}
+_CUTLASS = PyPI("nvidia-cutlass", "3.4.1.0", wheel=True)
+_CUDNN_FRONTEND = PyPI("nvidia-cudnn-frontend", "1.8.0", wheel=True)
+_REMEDY = "-o origin=github takes upstream's release archive"
+_SUBMODULES = ("onnx", "fmt", "FP16", "pocketfft", "kineto")
+_SUBMODULES_OF_A_RELEASE = ("cpuinfo", "protobuf", "sleef", "psimd", "flatbuffers", "nlohmann")
+
+
+def is_assembled(variant: Variant) -> bool:
+    return variant.version == ASSEMBLED and variant.options["origin"] == "debian"
+
+
+def parts(variant: Variant) -> list[Part]:
+    if is_assembled(variant):
+        return _assembled(variant)
+    tag = f"v{variant.version}"
+    if sha256 := _RELEASES.get(variant.version):
+        archive = Url(f"{_UPSTREAM}/releases/download/{tag}/pytorch-{tag}.tar.gz", sha256)
+        return [Part("pytorch", [archive], upstream=_UPSTREAM)]
+    return [Part("pytorch", [Git(_UPSTREAM, tag)])]  # a tag's archive has no submodules
+
+
+def _assembled(variant: Variant) -> list[Part]:
+    def debian(package: str) -> list[Debian]:
+        return [Debian(package, "trixie", _DEBIAN[package])]
+
+    found = [
+        Part("pytorch", debian("pytorch"), upstream=_UPSTREAM, remedy=_REMEDY),
+        Part("onnx", debian("onnx"), "third_party/onnx", remedy=_REMEDY),
+        Part("fmt", debian("fmtlib"), "third_party/fmt", remedy=_REMEDY),
+        Part("fp16", debian("fp16"), "third_party/FP16", remedy=_REMEDY),
+        Part("pocketfft", [_PACKAGING], "third_party/pocketfft", "pocketfft", remedy=_REMEDY),
+        Part("kineto", [_PACKAGING], "third_party/kineto", "kineto", remedy=_REMEDY),
+    ]
+    found += [
+        Part(package, [Debian(package, "trixie", sha256, architecture="amd64")], CPUINFO, remedy=_REMEDY)
+        for package, sha256 in _CPUINFO_BINARIES.items()
+    ]
+    if variant.cuda:
+        found += [
+            Part("cutlass", [_CUTLASS], "third_party/cutlass", "cutlass_library/source"),
+            Part("cudnn-frontend", [_CUDNN_FRONTEND], "third_party/cudnn_frontend/include", "include"),
+        ]
+    return found
+
+
+def require_submodules(context: StepContext) -> None:
+    """CMake would name only the first one, a minute later."""
+    needed = [*_SUBMODULES, *(() if is_assembled(context.variant) else _SUBMODULES_OF_A_RELEASE)]
+    needed += ["cutlass"] if context.variant.cuda else []
+    if missing := [name for name in needed if not any((context.source / "third_party" / name).glob("*"))]:
+        raise KilnError(
+            f"PyTorch's source lacks its submodules {', '.join(f'third_party/{name}' for name in missing)}",
+            "a tag's archive leaves them empty; take the release's pytorch-vVERSION.tar.gz, or a `git` source",
+        )
