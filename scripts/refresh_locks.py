@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sourcekiln import Architectures, Cuda, Recipe, UsageError, Variant
 from sourcekiln.model.lock import Entry, write_lock
-from sourcekiln.model.recipe import CUDA_BACKENDS
+from sourcekiln.model.recipe import CUDA_BACKENDS, Backend
 from sourcekiln.planning.session import Session
 from sourcekiln.toolchain import conda, packages
 from sourcekiln.toolchain.cuda import locked_toolkits
@@ -26,7 +26,7 @@ def wanted_pools(recipe: Recipe) -> dict[str, tuple[str, ...]]:
         for name, option in recipe.options.items()
     }
 
-    def needs(backends: list[str], cuda: Cuda | None) -> tuple[str, ...]:
+    def needs(backends: list[Backend], cuda: Cuda | None) -> tuple[str, ...]:
         variants = (Variant(recipe.version, backend, options, cuda=cuda, python=PYTHON) for backend in backends)
         wanted = [package for variant in variants for package in recipe.build(variant).packages]
         return packages.toolchain_specs(wanted, cuda.toolkit if cuda else None)

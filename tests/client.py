@@ -85,7 +85,9 @@ class Project:
     def __init__(self, root, home):
         self.root, self.home = root, home
         self.programs = PROGRAMS
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(("KILN_", "GIT_"))}
+        self.env = {
+            name: value for name, value in os.environ.items() if not name.startswith(("KILN_", "GIT_", "GITHUB_"))
+        }
         self.env |= {"KILN_HOME": str(home), "NO_PROXY": "127.0.0.1", "CUDA_VISIBLE_DEVICES": ""}
         self.env |= {name: os.environ[name] for name in ("KILN_CONDA_MIRROR", "GIT_SSL_CAINFO") if name in os.environ}
         write_tree(root, {name: (CHECKOUT / name).read_text() for name in ("noxfile.py", "tasks.py")})

@@ -36,6 +36,14 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.send(200, body, Content_Type="text/html" if path.endswith("/") else "application/octet-stream")
 
+    def do_HEAD(self):
+        body = self.server.files.get(self.path)
+        self.send(404 if body is None else 200, length=len(body or b""))
+
+    def do_PUT(self):
+        self.server.files[self.path] = self.rfile.read(int(self.headers["Content-Length"]))
+        self.send(201)
+
 
 class Server(ThreadingHTTPServer):
     def __init__(self):

@@ -5,6 +5,7 @@ from sourcekiln.model.check import Check
 from sourcekiln.model.cuda import Architectures, Cuda
 from sourcekiln.model.recipe import (
     BUILD,
+    CUDA_BACKENDS,
     DEPENDENCIES,
     PREFIX,
     SOURCE,
@@ -24,6 +25,7 @@ from sourcekiln.model.source import Debian, Folder, Git, Part, Patch, PyPI, Url
 
 __all__ = [
     "BUILD",
+    "CUDA_BACKENDS",
     "DEPENDENCIES",
     "PREFIX",
     "SOURCE",

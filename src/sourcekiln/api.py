@@ -10,13 +10,14 @@ from typing import NamedTuple, Unpack
 from sourcekiln.model.check import Check
 from sourcekiln.model.options import Options
 from sourcekiln.model.plan import Plan
+from sourcekiln.pipeline import proving
 from sourcekiln.pipeline.run import Goal
 from sourcekiln.planning.session import Session
 from sourcekiln.tasks import installed
 from sourcekiln.tasks.call import Call
 from sourcekiln.tasks.stages import advance
 
-SmokeFailed = installed.SmokeFailed
+SmokeFailed = proving.SmokeFailed
 
 
 class Result(NamedTuple):

@@ -54,6 +54,10 @@ def has_cuda_library() -> bool:
     return _load("libcuda.so.1", "nvcuda.dll") is not None
 
 
+def is_jetson() -> bool:
+    return Path("/etc/nv_tegra_release").exists()
+
+
 def cpu_identity() -> str:
     """What -march=native depends on."""
     listing = Path("/proc/cpuinfo")

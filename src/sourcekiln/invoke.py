@@ -50,8 +50,8 @@ def _task(name: str, start: Path, drivers: dict[tuple[str, ...], Driver]) -> Tas
         if status := exit_status(lambda: run(context, values)):
             raise Exit(code=status)
 
-    switches = {flag: switch for flag, switch in SWITCHES.items() if flag not in _TASK_FLAGS - set(TASKS[name].flags)}
-    names = {flag.replace("-", "_"): switch for flag, switch in switches.items()}
+    switches = {flag.replace("-", "_"): switch for flag, switch in SWITCHES.items()}
+    names = {flag: switch for flag, switch in switches.items() if flag not in _TASK_FLAGS - set(TASKS[name].flags)}
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(n, kind, default=None if s.value else False) for n, s in names.items()]
     body.__signature__ = inspect.Signature([inspect.Parameter("context", kind), *parameters])  # type: ignore[attr-defined]

@@ -51,6 +51,6 @@ def _run(start: Path, target: str, session: nox.Session) -> None:
         raise UsageError(f"the session {target} cannot take {others[0]!r}", "choose targets with `nox -s`")
     tasks = invocation.tasks or ["install", "smoke"]
     require_flags_used(invocation.flags, tasks)
-    driver = Driver(invocation._replace(targets=[target]), start, typed_in)
+    driver = Driver(invocation._replace(targets=[target], chain=tasks), start, typed_in)
     for task in tasks:
         driver.run(task)

@@ -107,6 +107,16 @@ def output(
     return os.fsdecode(result.stdout)
 
 
+def relay(arguments: Arguments, *, env: Mapping[str, str]) -> int:
+    """Run another sourcekiln, which speaks on our stderr. It is asked to stop if we are."""
+    with subprocess.Popen([str(argument) for argument in arguments], env=env, stdout=subprocess.DEVNULL) as child:
+        try:
+            return child.wait()
+        except BaseException:
+            child.terminate()
+            raise
+
+
 def interact(arguments: Arguments, *, cwd: Path, env: Mapping[str, str]) -> int:
     """Hand the terminal to a program. Ctrl-C is then its business."""
     previous = signal.signal(signal.SIGINT, lambda *_: None)

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sourcekiln import actions
+
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(?<=\S)\?[^\s'\"]*=[^\s'\")]*")
 _SECONDS_BETWEEN_PLAIN_LINES = 15
@@ -20,7 +22,7 @@ def without_secrets(text: str) -> str:
     return _QUERY.sub("", _CREDENTIALS.sub("", text))
 
 
-def say(text: str) -> None:
+def _write(text: str) -> None:
     if "tqdm" in sys.modules:  # a bar may be on the screen
         sys.modules["tqdm"].tqdm.write(text, file=sys.stderr)
     else:
@@ -28,8 +30,32 @@ def say(text: str) -> None:
     sys.stderr.flush()
 
 
+def say(text: str) -> None:
+    _write(actions.inert(text))
+
+
+def failure(text: str) -> None:
+    _write(actions.command("error", text) if actions.is_running() else text)
+
+
+@contextmanager
+def section(title: str) -> Iterator[None]:
+    """Under GitHub Actions, what is said inside is folded away."""
+    _write(actions.command("group", title) if actions.is_running() else title)
+    try:
+        yield
+    finally:
+        if actions.is_running():
+            _write(actions.command("endgroup"))
+
+
+def summarise(target: str, step: str, result: str) -> None:
+    """One row for a CI job's summary page."""
+    actions.add_to_summary(target, step, result)
+
+
 def note(text: str) -> None:
-    say("note:  " + text.replace("\n", "\n       "))
+    _write(actions.command("notice", text) if actions.is_running() else "note:  " + text.replace("\n", "\n       "))
 
 
 def duration(seconds: float) -> str:

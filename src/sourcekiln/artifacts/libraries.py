@@ -21,11 +21,12 @@ def from_origin(folder: Path, binary: Path) -> str:
 
 
 class Bundler:
-    """Works on one staged prefix. `bundled` holds the paths in it that came from the toolchain."""
+    """Works on one staged prefix. `bundled` holds its paths that came from the toolchain, `taken` their sources."""
 
     def __init__(self, space: Workspace, patchelf: Callable[[], Path]) -> None:
         self.prefix = space.real(PREFIX)
         self.bundled: set[Path] = set()
+        self.taken: set[Path] = set()
         self._space = space
         self._patchelf = patchelf
         self._dependencies = space.real(DEPENDENCIES)
@@ -65,6 +66,7 @@ class Bundler:
         destination.parent.mkdir(parents=True, exist_ok=True)
         files.link_or_copy(source.resolve(), destination)
         self.bundled.add(destination)
+        self.taken.add(source.resolve())
         if ".so" in destination.name and (dynamic := elf.read_dynamic(destination)):
             self._use_machines_data(destination)
             for needed in dynamic.needed:

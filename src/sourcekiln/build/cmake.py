@@ -6,7 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from sourcekiln import report
 from sourcekiln.build.runner import Runner
-from sourcekiln.model.recipe import ROOT, Value
+from sourcekiln.model.recipe import Value
+from sourcekiln.model.workspace import STAGE
 
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
 _UNUSED_HEADING = "Manually-specified variables were not used by the project"
@@ -52,14 +53,4 @@ def compile_all(runner: Runner, build: PurePosixPath, jobs: int) -> None:
 
 def install(runner: Runner, build: PurePosixPath) -> None:
     """Into the stage folder."""
-    runner.run([runner.space.cmake, "--install", build], {"DESTDIR": runner.space.seen(ROOT / "stage")})
-
-
-def compiler_cache_summary(work: Path) -> str:
-    """How many of the compiles since the last call came from ccache."""
-    log = work / "logs/ccache.log"
-    results = log.read_text(errors="replace").split("\n") if log.exists() else []
-    log.unlink(missing_ok=True)
-    hits = results.count("direct_cache_hit") + results.count("preprocessed_cache_hit")
-    total = hits + results.count("cache_miss")
-    return f"{hits} of {total} compiles from the cache" if total else ""
+    runner.run([runner.space.cmake, "--install", build], {"DESTDIR": runner.space.seen(STAGE)})

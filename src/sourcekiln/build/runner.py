@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sourcekiln import process, report
 from sourcekiln.errors import KilnError
+from sourcekiln.model.recipe import BUILD
 from sourcekiln.model.workspace import Workspace
 
 _RUNNING = "running"
@@ -56,7 +57,7 @@ class Runner(Struct, frozen=True):
             status = process.stream(
                 self.space.command(arguments),
                 log,
-                cwd=self.space.work / "build",
+                cwd=self.space.real(BUILD),
                 env={**self.space.environment, **(variables or {})},
                 on_start=lambda pid: marker.write_text(str(pid)),
                 on_line=watch,
@@ -78,7 +79,7 @@ class Runner(Struct, frozen=True):
         )
 
 
-def end_orphans(work: Path) -> None:
+def end_orphans(work: Path, root: Path) -> None:
     """Without the sandbox, the compilers of a run that was killed outright go on writing into its work tree."""
     marker = work / _RUNNING
     if not marker.exists() or os.name == "nt":
@@ -89,7 +90,7 @@ def end_orphans(work: Path) -> None:
     for each in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             # Process numbers are used again, so the folder must agree too.
-            if str(os.getsid(each.pid)) == session and Path(each.cwd()).is_relative_to(work):
+            if str(os.getsid(each.pid)) == session and Path(each.cwd()).is_relative_to(root):
                 each.kill()
                 orphans.append(each)
     psutil.wait_procs(orphans, timeout=2)

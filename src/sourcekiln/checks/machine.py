@@ -23,7 +23,7 @@ _IGNORED = {
     "CMAKE_BUILD_TYPE": "use --build-type",
 }
 _FOR_THE_SYSTEM_COMPILER = ("CC", "CXX")
-_FOR_THE_SYSTEM_CUDA = ("CUDA_HOME", "CUDA_PATH", "CUDACXX")
+_FOR_THE_SYSTEM_CUDA = ("CUDA_HOME", "CUDA_PATH", "CUDACXX", "CUDNN_PATH")
 
 
 def ignored_variables(plan: Plan) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ def _nearest_existing(path: Path) -> Path:
 
 def places(plan: Plan, gigabytes_needed: float) -> Iterator[Finding]:
     for name, path, limit, remedy in (
-        ("work tree", plan.work, _LONGEST_WORK_PATH, "set KILN_HOME to another folder"),
+        ("work tree", plan.root, _LONGEST_WORK_PATH, "set KILN_HOME to another folder"),
         ("prefix", plan.prefix, _LONGEST_PREFIX, "choose another --prefix"),
     ):
         if len(str(path)) > limit:

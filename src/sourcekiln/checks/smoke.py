@@ -36,7 +36,7 @@ def _clean_environment(scratch: Path) -> dict[str, str]:
     return {
         **{name: value for name, value in os.environ.items() if _DEVICE_VARIABLES.fullmatch(name)},
         **({"LD_LIBRARY_PATH": driver[0]} if driver else {}),
-        **dict.fromkeys(("HOME", "TMPDIR"), str(scratch)),
+        **dict.fromkeys(("HOME", "TMPDIR", "TEMP", "TMP"), str(scratch)),
         "PATH": os.defpath,
         "LC_ALL": "C",
         "LD_DEBUG": "files",

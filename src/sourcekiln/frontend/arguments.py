@@ -39,12 +39,25 @@ SWITCHES = {
     "verbose": Switch("Show the output of CMake and the compilers.", short="-v"),
     "json": Switch("Print one JSON object a line on stdout, and all else on stderr."),
     "deadline": Switch("Stop after this long, such as 5h30m, and keep the caches.", "TIME"),
+    "work-root": Switch("Without the sandbox, build in this folder; /kiln gives the sandbox's bytes.", "DIR"),
+    "binary-cache": Switch("Take finished installs from this folder or URL, and store proven ones.", "PLACE"),
+    "remote-ccache": Switch("Share compiled files through this http:// or redis:// server.", "URL"),
+    "cache-read-only": Switch("Store nothing in the binary cache or the remote ccache."),
+    "workers": Switch("Compile on these distcc workers: HOST[:PORT][/JOBS], several by comma.", "LIST"),
     "junit": Switch("smoke, verify: also write the results as JUnit XML.", "FILE"),
     "limit": Switch("clean: trim KILN_HOME to this size, such as 10GB.", "SIZE"),
     "update": Switch("lock: move the pins to what their names mean now."),
     "check": Switch("lock: change nothing, and fail if a pin is missing."),
     "packages": Switch("vendor: also copy the toolchain's packages."),
-    "wheel": Switch("package: make a wheel."),
+    "against": Switch("reproduce: compare with this manifest, or with the install that holds it.", "MANIFEST"),
+    "shell": Switch("env: bash (default; also sh and zsh), fish, cmd or powershell (default on Windows).", "NAME"),
+    "recipe": Switch("matrix: only these recipes, by comma.", "LIST", repeats=True),
+    "backend": Switch("matrix: only these backends, by comma.", "LIST", repeats=True),
+    "platform": Switch("matrix: for these platforms, by comma. Default: linux-64.", "LIST", repeats=True),
+    "listen": Switch("worker: where to listen. Default: 127.0.0.1:3632.", "ADDRESS[:PORT]"),
+    "allow": Switch("worker: a network whose machines may send work, such as 10.0.0.0/24.", "NETWORK", repeats=True),
+    "wheel": Switch("package: make a wheel of the Python bindings."),
+    "smoke-only": Switch("package: only what the smoke programs need."),
     "output": Switch("package: the folder (default dist). export: the file.", "PATH"),
     "all": Switch("clean: also remove toolchains, downloads, ccache and other projects' work trees."),
 }
@@ -57,6 +70,8 @@ class Invocation(NamedTuple):
     flags: Flags
     json: bool
     operand: str | None
+    chain: Sequence[str]
+    """All the tasks that will run, whoever runs them."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -107,7 +122,7 @@ def parse(arguments: Sequence[str], typed_in: Path, chain: Sequence[str] = ()) -
         if word not in TASKS and "-" not in word and nearest(word, TASKS):
             raise unknown_name("task", word, TASKS)
     targets = [word for word in words if word not in TASKS] + values.pop("target", [])
-    for name in {"output", "junit"} & values.keys():
+    for name in {"output", "junit", "against"} & values.keys():
         values[name] = typed_in / Path(values[name]).expanduser()
     flags = Flags(**{name: values.pop(name) for name in Flags.__struct_fields__ if name in values})
     for singular, plural in (("pull", "pulls"), ("patch", "patches")):
@@ -118,11 +133,13 @@ def parse(arguments: Sequence[str], typed_in: Path, chain: Sequence[str] = ()) -
             values[f"{name}s"] = _assignments(values.pop(name), flag)
     json = values.pop("json", False)
     tasks = [word for word in words if word in TASKS]
-    return Invocation(tasks, list(dict.fromkeys(targets)), cast(Options, values), flags, json, operand)
+    return Invocation(
+        tasks, list(dict.fromkeys(targets)), cast(Options, values), flags, json, operand, [*chain, *tasks]
+    )
 
 
 def require_flags_used(flags: Flags, tasks: Sequence[str]) -> None:
     for name in Flags.__struct_fields__:
         owners = [task_name for task_name, task in TASKS.items() if name in task.flags]
         if getattr(flags, name) and not set(owners) & set(tasks):
-            raise UsageError(f"--{name} belongs to {' and '.join(owners)}")
+            raise UsageError(f"--{name.replace('_', '-')} belongs to {' and '.join(owners)}")

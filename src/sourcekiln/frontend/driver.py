@@ -3,6 +3,7 @@
 import errno
 import io
 import json
+import os
 import signal
 import sys
 import threading
@@ -11,14 +12,14 @@ from pathlib import Path
 
 import msgspec
 
-from sourcekiln import report
+from sourcekiln import actions, report
 from sourcekiln.errors import KilnError
 from sourcekiln.frontend.arguments import Invocation
 from sourcekiln.frontend.deadline import deadline
 from sourcekiln.model.check import Check
 from sourcekiln.planning.session import Session
 from sourcekiln.tasks.call import Call
-from sourcekiln.tasks.table import run_task
+from sourcekiln.tasks.table import ONCE_FOR_ALL_TARGETS, run_task
 
 INTERRUPTED = 130
 _results: dict[str, Sequence[Check]] = {}
@@ -31,15 +32,18 @@ class Driver:
         self._json = invocation.json
         self._deadline = session.options.get("deadline")
         self._junit = invocation.flags.junit
-        named = [Call(session, target, invocation.flags, invocation.operand) for target in invocation.targets]
-        self._calls = named or [Call(session, None, invocation.flags, invocation.operand)]
+        targets: Sequence[str | None] = [*invocation.targets] or [None]
+        self._calls = [
+            Call(session, target, invocation.flags, invocation.operand, invocation.chain, invocation.targets)
+            for target in targets
+        ]
 
     def run(self, task: str) -> None:
         if task not in ("verify", "targets"):  # a typo in the last target must not wait for the first one's build
             for call in self._calls:
                 if call.named:
                     call.resolve()
-        for call in self._calls[:1] if task == "targets" else self._calls:
+        for call in self._calls[:1] if task in ONCE_FOR_ALL_TARGETS else self._calls:
             try:
                 with deadline(self._deadline):
                     outcome = run_task(task, call)
@@ -48,7 +52,9 @@ class Driver:
                 raise
             self._print_json(task, call, dict(outcome.data))
             for line in outcome.text:
-                print(line, file=sys.stderr if self._json else sys.stdout, flush=True)
+                print(actions.inert(line), file=sys.stderr if self._json else sys.stdout, flush=True)
+            for check in outcome.checks:
+                report.summarise(str(call.target), check.name, f"{check.status}: {check.detail}".rstrip(": "))
             if self._junit and outcome.checks:
                 from sourcekiln.checks.junit import write_junit
 
@@ -67,21 +73,21 @@ class Driver:
 def exit_status(action: Callable[[], object]) -> int:
     """Run an action. Only a bug gets a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a console that cannot show a name must not lose the result
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8" if os.name == "nt" else None, errors="backslashreplace")
     in_main_thread = threading.current_thread() is threading.main_thread()
     # A cancelled CI job must end its compilers just as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
     try:
         action()
     except KilnError as error:
-        report.say(error.render())
+        report.failure(error.render())
         return error.exit_status
     except BrokenPipeError:
         return 1
     except OSError as error:
         remedy = "the disk is full; `kiln clean --all` frees KILN_HOME" if error.errno == errno.ENOSPC else ""
         place = f": {error.filename}" if error.filename else ""
-        report.say(KilnError(f"{error.strerror or error}{place}", remedy).render())
+        report.failure(KilnError(f"{error.strerror or error}{place}", remedy).render())
         return 1
     except KeyboardInterrupt:
         report.say("interrupted; the same command goes on from here")

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +16,7 @@ from sourcekiln.model.validation import require_format
 
 FORMAT = 1
 FOLDER = "share/kiln"
+LICENSES = f"{FOLDER}/licenses"
 
 
 class FileRecord(Struct, frozen=True, omit_defaults=True):
@@ -36,6 +38,17 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
         return (self.sha256, self.link) == (other.sha256, other.link)
 
 
+class Component(Struct, frozen=True, omit_defaults=True):
+    """Something that is in an install: a part of the source, or a toolchain package whose files were bundled."""
+
+    name: str
+    kind: Literal["source", "package"]
+    version: str = ""
+    origin: str = ""
+    sha256: str = ""
+    license: str = ""
+
+
 class Manifest(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     recipe: str
@@ -53,6 +66,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     smoke: tuple[Smoke, ...]
     wheel: Wheel | None
     files: dict[str, FileRecord]
+    platform: str = "linux-64"
+    components: tuple[Component, ...] = ()
 
     @property
     def target(self) -> str:
@@ -97,6 +112,13 @@ def read_manifest(prefix: Path, recipe: str) -> Manifest | None:
 
 def read_manifests(prefix: Path) -> list[Manifest]:
     return [read_manifest_file(path) for path in sorted((prefix / FOLDER).glob("*.json"))]
+
+
+def with_dependencies(prefix: Path, manifest: Manifest) -> list[Manifest]:
+    """The manifests in a prefix that this one needs, then itself."""
+    found = (read_manifest(prefix, recipe) for recipe in manifest.depends)
+    below = {each.recipe: each for direct in found if direct for each in with_dependencies(prefix, direct)}
+    return [*below.values(), manifest]
 
 
 def damaged_files(prefix: Path, manifest: Manifest, *, trust_times: bool = False) -> list[str]:

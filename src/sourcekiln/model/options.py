@@ -34,6 +34,11 @@ class Options(BuildOptions, total=False):
     require_device: bool
     verbose: bool
     deadline: str
+    work_root: str
+    binary_cache: str
+    remote_ccache: str
+    cache_read_only: bool
+    workers: str
 
 
 def build_options(options: Options) -> BuildOptions:

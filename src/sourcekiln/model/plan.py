@@ -44,6 +44,10 @@ class Toolchain(Struct, frozen=True):
     helpers: tuple[Package, ...] = ()
     """bubblewrap and patchelf, which run outside the sandbox."""
     sandboxed: bool = False
+    root: Path | None = None
+    """Without the sandbox: the `work-root` folder, in which every target builds in its turn."""
+    variables: Mapping[str, str] = {}
+    """What the machine's own compiler needs in its environment."""
 
     @property
     def locked(self) -> bool:
@@ -75,6 +79,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def target(self) -> str:
         return f"{self.recipe.name}-{self.variant.backend}"
+
+    @property
+    def root(self) -> Path:
+        """Holds the source and build folders. Stamps, logs and the staged install are always in `work`."""
+        return self.toolchain.root or self.work
 
     @property
     def native_cpu(self) -> bool:

@@ -45,6 +45,8 @@ class Variant(Struct, frozen=True):
     cuda: Cuda | None = None
     python: str | None = None
     """The version (`3.12`) of the interpreter that wants bindings."""
+    platform: str = "linux-64"
+    """conda's name for it."""
 
 
 class Expect(Struct, frozen=True, forbid_unknown_fields=True):
@@ -131,6 +133,8 @@ class Build(Struct, frozen=True, kw_only=True):
     """Definitions that the user may not set, each with what to use instead."""
     before_configure: Sequence[Step] = ()
     expect: Sequence[Expect] = ()
+    records_paths: Sequence[str] = ()
+    """Patterns for files that configure writes the build's own paths into. They get the fixed paths instead."""
     after_install: Sequence[Step] = ()
     device_code: bool = True
     """On CUDA, whether the install must hold code for the requested architectures."""

@@ -20,8 +20,8 @@ class PyPI(Struct, frozen=True):
     project: str
     version: str
     sha256: str | None = None
-    wheel: bool = False
-    """Take its wheel for any platform: some projects publish headers only that way."""
+    wheel: str = ""
+    """Take the wheel with this tag (`py3-none-any`): some projects publish headers only that way."""
 
 
 class Debian(Struct, frozen=True):

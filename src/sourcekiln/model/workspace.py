@@ -5,8 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sourcekiln.model.recipe import PREFIX, ROOT, TOOLCHAIN
+
+STAGE = ROOT / "stage"
+LOGS = ROOT / "logs"
+SCRATCH = ROOT / "tmp"
 
 
 def staged_prefix(work: Path) -> Path:
@@ -16,6 +21,8 @@ def staged_prefix(work: Path) -> Path:
 
 class Workspace(Struct, frozen=True):
     work: Path
+    root: Path
+    """The same as `work`, unless a `work-root` is in use."""
     toolchain: Path | None
     """None for the machine's own."""
     sandbox: Sequence[str] = ()
@@ -32,7 +39,8 @@ class Workspace(Struct, frozen=True):
             return self.toolchain / path.relative_to(TOOLCHAIN)
         if path.is_relative_to(PREFIX):
             return staged_prefix(self.work) / path.relative_to(PREFIX)
-        return self.work / path.relative_to(ROOT)
+        kept = path.is_relative_to(STAGE) or path.is_relative_to(LOGS)
+        return (self.work if kept else self.root) / path.relative_to(ROOT)
 
     def seen(self, value: str | PurePath) -> str:
         """A value as a build command must be given it. Only paths are translated; text stays text."""
@@ -43,10 +51,19 @@ class Workspace(Struct, frozen=True):
             return real.as_posix()
         return str(ROOT / real.relative_to(self.work) if value.is_relative_to(PREFIX) else value)
 
+    def moved_paths(self) -> dict[str, PurePosixPath]:
+        """The folders that a build does not see at their fixed paths, each with that path."""
+        fixed = (ROOT, TOOLCHAIN) if self.toolchain else (ROOT,)
+        return {self.seen(path): path for path in fixed if self.seen(path) != str(path)}
+
+    def extended(self, variables: Mapping[str, str], sandbox_options: Sequence[str] = ()) -> "Workspace":
+        sandbox = [*self.sandbox, *sandbox_options] if self.sandbox else ()
+        return replace(self, environment={**self.environment, **variables}, sandbox=sandbox)
+
     def command(self, arguments: Sequence[str | PurePath]) -> list[str]:
         program, *rest = map(self.seen, arguments)
         if not self.sandbox and os.name == "nt":  # Windows does not search the child's PATH
             from shutil import which
 
             program = which(program, path=self.environment["PATH"]) or program
-        return [*self.sandbox, program, *rest]
+        return [*self.sandbox, "--", program, *rest] if self.sandbox else [program, *rest]

@@ -10,7 +10,7 @@ from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.plan import Toolchain
 from sourcekiln.planning.session import Session
 from sourcekiln.toolchain.choice import choose_helpers
-from sourcekiln.toolchain.environment import helper
+from sourcekiln.toolchain.installing import helper
 
 
 def write_wheels(session: Session, prefix: Path, manifest: Manifest, output: Path) -> list[Path]:

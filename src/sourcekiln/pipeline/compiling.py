@@ -1,7 +1,10 @@
 """The configure and build stages."""
 
+import os
+
 from sourcekiln import files, report
 from sourcekiln.build import cmake
+from sourcekiln.build.profile import Profile
 from sourcekiln.build.runner import CommandFailed, Runner
 from sourcekiln.checks.gate import check_features, check_portable, missing_submodules
 from sourcekiln.errors import UsageError, first_few, nearest
@@ -28,9 +31,18 @@ def configure(plan: Plan, space: Workspace) -> None:
             f"{plan.target}'s CMake files never read {', '.join(typos)}",
             f"did you mean {close}?" if close else "leave it out, or check its name",
         )
+    _write_fixed_paths(plan, space)
     check_features(plan.target, build, plan.build.expect, runner.log)
     if not plan.native_cpu:
         check_portable(plan.target, build)
+
+
+def _write_fixed_paths(plan: Plan, space: Workspace) -> None:
+    for file in (file for pattern in plan.build.records_paths for file in space.real(BUILD).glob(pattern)):
+        content = file.read_bytes()
+        for real, fixed in reversed(space.moved_paths().items()):
+            content = content.replace(os.fsencode(real), os.fsencode(fixed))
+        file.write_bytes(content)
 
 
 def _gather_dependencies(plan: Plan, space: Workspace) -> None:
@@ -40,9 +52,9 @@ def _gather_dependencies(plan: Plan, space: Workspace) -> None:
 
 
 def build(plan: Plan, space: Workspace, jobs: int) -> str:
-    """Returns how the compiler cache did."""
+    """Returns how the compiler cache did, and where the time went."""
     runner = Runner(space, plan.target, "build").start()
-    cmake.compiler_cache_summary(plan.work)  # configure's probes do not count
+    profile = Profile(space)
     while True:
         try:
             cmake.compile_all(runner, BUILD, jobs)
@@ -54,4 +66,4 @@ def build(plan: Plan, space: Workspace, jobs: int) -> str:
             report.note(f"a compiler ran out of memory; going on with {jobs} job(s)")
     # Ninja runs CMake again when it sees fit.
     check_features(plan.target, space.real(BUILD), plan.build.expect, runner.log)
-    return cmake.compiler_cache_summary(plan.work)
+    return profile.summary()

@@ -6,13 +6,23 @@ from pathlib import Path
 from sourcekiln import devices
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import is_system_prefix
+from sourcekiln.build.explain import rule_for
 from sourcekiln.checks.device_code import check_architectures
 from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.checks.smoke import SmokeRun, missing_device
-from sourcekiln.errors import first_few
+from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import Manifest, damaged_files, read_manifests
 from sourcekiln.model.recipe import Backend, Smoke
+
+
+class SmokeFailed(KilnError):
+    def __init__(self, target: str, checks: list[Check]) -> None:
+        failed = [check.name for check in checks if check.status == "failed"]
+        rule = rule_for(" ".join(check.detail for check in checks if check.status == "failed"))
+        message = f"{target} failed {len(failed)} of its checks: {first_few(failed)}"
+        super().__init__(f"{message}\ncause: {rule.cause}" if rule else message, rule.remedy if rule else "")
+        self.checks = checks
 
 
 def run_programs(
@@ -35,7 +45,9 @@ def check_install(prefix: Path, manifest: Manifest, python: Path | None, *, requ
     else:
         checks = [Check("files", "passed", f"all {len(manifest.files)} match the manifest")]
     own = [prefix / name for name, record in manifest.files.items() if not record.bundled]
-    self_contained = manifest.toolchain == "locked" and not is_system_prefix(prefix)
+    self_contained = (
+        manifest.toolchain == "locked" and manifest.platform.startswith("linux-") and not is_system_prefix(prefix)
+    )
     shipped = {name.rpartition("/")[2] for each in read_manifests(prefix) for name in each.files}
     checks.append(check_run_paths(prefix, own, shipped if self_contained else None))
     if manifest.cuda and manifest.device_code:

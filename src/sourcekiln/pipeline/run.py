@@ -18,9 +18,10 @@ from sourcekiln.model.manifest import Manifest, damaged_files, manifest_path, re
 from sourcekiln.model.plan import Plan, Stage, differences
 from sourcekiln.model.workspace import Workspace, staged_prefix
 from sourcekiln.pipeline import compiling, preflight, source_tree, stamps
+from sourcekiln.pipeline.other_machines import with_other_machines
 from sourcekiln.planning.session import LAST_PREFIX, Session
 from sourcekiln.sources.assemble import blobs_of
-from sourcekiln.toolchain import environment
+from sourcekiln.toolchain import environment, installing, work_root
 
 Goal = Literal["fetch", "patch", "configure", "build", "install"]
 
@@ -33,6 +34,11 @@ class Pipeline:
         self._session = session
         self._store = session.store
         self._plan = plan
+        self._cache = None
+        if session.options.get("binary_cache"):
+            from sourcekiln.pipeline.binary_cache import open_cache
+
+            self._cache = open_cache(session)
 
     def advance(self, goal: Goal) -> None:
         plan = self._plan
@@ -45,18 +51,31 @@ class Pipeline:
             with self.holding():
                 self._bring_up(plan, goal)
 
+    def has_nothing_to_compile(self) -> bool:
+        """Whether `install` can do without sources, because of the binary cache."""
+        if not self._cache:
+            return False
+        if not stamps.why_not_installed(self._plan):
+            return True
+        with self.holding():
+            return all(self._is_staged_or_restored(member) for member in self._plan.stack())
+
     @contextmanager
     def holding(self) -> Iterator[None]:
         """Lock the work trees, always in the same order."""
         with ExitStack() as held:
-            for work in sorted(member.work for member in self._plan.stack()):
-                held.enter_context(files.locked(self._store.home, work))
-                end_orphans(work)
+            if root := self._plan.toolchain.root:
+                work_root.require_ours(root)
+                held.enter_context(files.locked(root, root))  # runs with other homes use it too
+            for member in sorted(self._plan.stack(), key=lambda member: member.work):
+                held.enter_context(files.locked(self._store.home, member.work))
+                end_orphans(member.work, member.root)
             yield
 
     def workspace(self, plan: Plan) -> Workspace:
         verbose = self._session.options.get("verbose", False)
-        return environment.open_workspace(self._store, plan.toolchain, plan.work, verbose=verbose)
+        space = environment.open_workspace(self._store, plan.toolchain, plan.work, verbose=verbose)
+        return self._session.disturb(space) if self._session.disturb else space
 
     def jobs(self, plan: Plan) -> int:
         return self._session.options.get("jobs") or default_jobs(plan.build.gigabytes_per_job)
@@ -72,17 +91,18 @@ class Pipeline:
 
     def is_fetched(self, plan: Plan) -> bool:
         stored = all(map(self._store.holds, blobs_of(self._store, plan.parts)))
-        return stored and environment.is_ready(self._store, plan.toolchain)
+        return stored and installing.is_ready(self._store, plan.toolchain)
 
     @contextmanager
     def _timed(self, plan: Plan, stage: str) -> Iterator[list[str]]:
         """Yields a list for remarks on how the stage went."""
-        report.say(f"{plan.target}: {stage}")
         started = time.monotonic()
         remarks: list[str] = []
-        yield remarks
+        with report.section(f"{plan.target}: {stage}"):
+            yield remarks
         took = ", ".join(filter(None, [report.duration(time.monotonic() - started), *remarks]))
         report.say(f"{plan.target}: {stage} done ({took})")
+        report.summarise(plan.target, stage, took)
         self.ran.append(stage if plan is self._plan else f"{stage} of {plan.target}")
 
     def _fetch(self, plan: Plan) -> None:
@@ -90,32 +110,45 @@ class Pipeline:
             self._preflight(plan)
             with self._timed(plan, "fetch"):
                 self._store.obtain_all(blobs_of(self._store, plan.parts), "sources")
-                environment.prepare(self._store, plan.toolchain)
+                installing.prepare(self._store, plan.toolchain)
 
     def _bring_up(self, plan: Plan, goal: Stage) -> None:
         if not stamps.why_stale(plan, goal):
             return
         self._preflight(plan)
-        if stamps.why_stale(plan, "patch"):
-            self._fetch(plan)
-            with self._timed(plan, "patch"):
-                source_tree.lay_out(self._store, plan)
+        self._lay_out(plan)
         for stage in stamps.STAGES[1 : stamps.STAGES.index(goal) + 1]:
             if stamps.why_stale(plan, stage):
                 if stage == "configure":
                     for dependency in plan.stack()[:-1]:
-                        self._bring_up(dependency, "install")
+                        self._stage(dependency)
+                    self._lay_out(plan)  # in a work root, they have taken its place
                 stamps.forget(plan, *stamps.STAGES[stamps.STAGES.index(stage) :])
                 with self._timed(plan, stage) as remarks:
                     remarks.append(self._run_and_repair(plan, stage))
                 stamps.write(plan, stage)
+
+    def _lay_out(self, plan: Plan) -> None:
+        if stamps.why_stale(plan, "patch"):
+            self._fetch(plan)
+            with self._timed(plan, "patch"):
+                source_tree.lay_out(self._store, plan)
+
+    def _is_staged_or_restored(self, plan: Plan) -> bool:
+        if stamps.why_stale(plan, "install") and self._cache and self._cache.restore(plan):
+            self.ran.append("binary cache" if plan is self._plan else f"binary cache of {plan.target}")
+        return not stamps.why_stale(plan, "install")
+
+    def _stage(self, plan: Plan) -> None:
+        if not self._is_staged_or_restored(plan):
+            self._bring_up(plan, "install")
 
     def _run_and_repair(self, plan: Plan, stage: Stage) -> str:
         """Reading a whole toolchain takes seconds, so it is suspected only after a failure."""
         try:
             return self._run(plan, stage)
         except CommandFailed:
-            if not environment.discard_damaged(self._store, plan.toolchain):
+            if not installing.discard_damaged(self._store, plan.toolchain):
                 raise
         return self._run(plan, stage)
 
@@ -128,10 +161,11 @@ class Pipeline:
             return ""
         jobs = self.jobs(plan)
         if stage == "build":
-            return compiling.build(plan, space, jobs)
+            space, slots = with_other_machines(self._session, plan, space, jobs)
+            return compiling.build(plan, space, jobs + slots)
         from sourcekiln.pipeline.staging import stage_install
 
-        stage_install(plan, space, partial(environment.helper, self._store, plan.toolchain, "patchelf"), jobs)
+        stage_install(plan, space, partial(installing.helper, self._store, plan.toolchain, "patchelf"), jobs)
         return ""
 
     def _install(self) -> None:
@@ -141,9 +175,11 @@ class Pipeline:
                 if stamps.why_not_installed(plan):  # unless another run did it while this one waited
                     for member in plan.stack():
                         self._distrust_damaged_stage(member)
-                        self._bring_up(member, "install")
+                        self._stage(member)
                     with files.locked(self._store.home, plan.prefix):
                         self._put_in_place()
+                    if self._cache:
+                        self._cache.prove_and_keep(plan.prefix, [member.recipe.name for member in plan.stack()])
         if plan.python:
             from sourcekiln.pipeline.bindings import install_bindings
 
@@ -163,7 +199,7 @@ class Pipeline:
             if not intact:
                 report.note(f"the staged install of {plan.target} is damaged; making it again")
                 stamps.forget(plan, "install")
-                environment.discard_damaged(self._store, plan.toolchain)  # bundled files are links into it
+                installing.discard_damaged(self._store, plan.toolchain)  # bundled files are links into it
 
     def _put_in_place(self) -> None:
         plan = self._plan

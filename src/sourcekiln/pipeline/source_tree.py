@@ -11,16 +11,20 @@ from sourcekiln.pipeline import stamps
 from sourcekiln.sources.assemble import assemble, copy_source_folder
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.tree import list_folder
+from sourcekiln.toolchain import work_root
 
 
 def lay_out(store: Store, plan: Plan, *, afresh: bool = False) -> None:
     """If only the contents of a source folder changed, copy just those files, and Ninja does the rest."""
     previous = stamps.read(plan, "patch")
+    if not work_root.belongs_to(plan.root, plan.work):
+        stamps.forget(plan, "patch", "configure", "build")
+        work_root.take_over(plan.root, plan.work)
     changes = differences(previous or {}, plan.inputs["patch"])
     incremental = not afresh and all(change.startswith(CONTENTS) for change in changes)
-    source, listing_file = plan.work / "src", plan.work / "stamps/listing.json"
+    source, listing_file = plan.root / "src", plan.work / "stamps/listing.json"
 
-    new = files.fresh_folder(plan.work / "src.new")
+    new = files.fresh_folder(plan.root / "src.new")
     if plan.edited:
         copy_source_folder(plan.edited, new, ())
     else:
@@ -54,7 +58,7 @@ def lay_out(store: Store, plan: Plan, *, afresh: bool = False) -> None:
 
 def is_pristine(plan: Plan) -> bool:
     """Some builds write into their source, and a new configuration must not meet what they left."""
-    return _signature_file(plan).read_text() == _signature(plan.work / "src")
+    return _signature_file(plan).read_text() == _signature(plan.root / "src")
 
 
 def _signature_file(plan: Plan) -> Path:

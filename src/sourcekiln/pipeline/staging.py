@@ -1,7 +1,9 @@
 """The first half of the install stage: a complete, self-contained prefix inside the work tree."""
 
+import os
 import re
 import shutil
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 
@@ -13,13 +15,14 @@ from sourcekiln.build.runner import Runner
 from sourcekiln.checks.device_code import check_architectures
 from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.errors import KilnError
-from sourcekiln.model.manifest import FileRecord, Manifest, manifest_path
+from sourcekiln.model.manifest import Component, FileRecord, Manifest, manifest_path
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREFIX, ROOT, Build, Value
 from sourcekiln.model.workspace import Workspace
+from sourcekiln.pipeline.components import record_components
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.sources.assemble import copy_source_folder
-from sourcekiln.toolchain import conda
+from sourcekiln.toolchain import conda, system
 from sourcekiln.toolchain.packages import spec_name
 
 
@@ -41,11 +44,21 @@ def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jo
                     bundler.add_file(space.toolchain / name, header[1])
     relocate(space, bundler)
     if plan.build.smoke_project:
-        compile_smoke_project(runner, plan.recipe.name, plan.build, {"CMAKE_PREFIX_PATH": _whole_prefix(space)}, jobs)
+        finding: dict[str, Value] = {"CMAKE_PREFIX_PATH": _whole_prefix(space)}
+        if os.name == "nt":  # MSVC's Debug and Release runtimes do not mix
+            finding["CMAKE_BUILD_TYPE"] = plan.variant.build_type
+        elif sys.platform == "darwin":
+            finding["CMAKE_INSTALL_RPATH"] = "@loader_path/../../../lib"
+        compile_smoke_project(runner, plan.recipe.name, plan.build, finding, jobs)
         bundler.make_self_contained()
     if not space.toolchain:  # with the locked one, the bundler has refused whatever it could not find
         _require_libraries(plan, space)
-    files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), _manifest(plan, bundler).encode())
+    if os.name == "nt":
+        from sourcekiln.artifacts.dlls import put_dlls_beside_programs
+
+        put_dlls_beside_programs(bundler, space.real(DEPENDENCIES), system.dll_folders(plan.toolchain.programs))
+    manifest = _manifest(plan, bundler, record_components(plan, space, bundler))
+    files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), manifest.encode())
 
 
 def _require_device_code(plan: Plan, prefix: Path) -> None:
@@ -81,13 +94,17 @@ def compile_smoke_project(runner: Runner, recipe: str, build: Build, finding: Ma
     source = files.fresh_folder(runner.space.real(folder)) / "src"
     copy_source_folder(build.smoke_project, source, ())
     shutil.copy(Path(__file__).with_name("kiln_check.h"), source)
-    defines = {"CMAKE_BUILD_TYPE": "Release", "CMAKE_INSTALL_PREFIX": f"{PREFIX}/libexec/kiln/{recipe}"}
+    defines: dict[str, Value] = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_INSTALL_PREFIX": f"{PREFIX}/libexec/kiln/{recipe}",
+        "CMAKE_BUILD_WITH_INSTALL_RPATH": True,  # or the length of the work tree's path would show in the programs
+    }
     cmake.configure(runner, folder / "src", folder / "build", {**defines, **finding, **build.smoke_defines})
     cmake.compile_all(runner, folder / "build", jobs)
     cmake.install(runner, folder / "build")
 
 
-def _manifest(plan: Plan, bundler: Bundler) -> Manifest:
+def _manifest(plan: Plan, bundler: Bundler, components: tuple[Component, ...]) -> Manifest:
     return Manifest(
         recipe=plan.recipe.name,
         backend=plan.variant.backend,
@@ -103,6 +120,8 @@ def _manifest(plan: Plan, bundler: Bundler) -> Manifest:
         depends=tuple(dependency.recipe.name for dependency in plan.dependencies),
         smoke=tuple(plan.build.smoke),
         wheel=plan.build.wheel,
+        platform=plan.variant.platform,
+        components=components,
         files={
             path.relative_to(bundler.prefix).as_posix(): FileRecord.of(path, bundled=path in bundler.bundled)
             for path in files.walk_files(bundler.prefix)

@@ -9,6 +9,7 @@ from sourcekiln.errors import first_few
 from sourcekiln.model.manifest import damaged_files, read_manifest
 from sourcekiln.model.plan import Inputs, Plan, Stage, differences
 from sourcekiln.model.workspace import staged_prefix
+from sourcekiln.toolchain import work_root
 
 STAGES: tuple[Stage, ...] = ("patch", "configure", "build", "install")
 
@@ -19,11 +20,13 @@ def _stamp(plan: Plan, stage: Stage) -> Path:
 
 def read(plan: Plan, stage: Stage) -> Inputs | None:
     result = {
-        "patch": plan.work / "src",
-        "configure": plan.work / "build/build.ninja",
-        "build": plan.work / "build/build.ninja",
+        "patch": plan.root / "src",
+        "configure": plan.root / "build/build.ninja",
+        "build": plan.root / "build/build.ninja",
         "install": staged_prefix(plan.work),
     }[stage]
+    if stage != "install" and not work_root.belongs_to(plan.root, plan.work):
+        return None
     try:
         return dict(json.loads(_stamp(plan, stage).read_bytes())) if result.exists() else None
     except (FileNotFoundError, ValueError):

@@ -17,6 +17,8 @@ from sourcekiln.toolchain import system
 
 ENGINE_REVISION = "1"
 """Raise it when a change to sourcekiln alters what the same inputs produce."""
+INSTALL_LAYOUT = "2"
+"""The same, for a change that only the install stage sees."""
 _READ_BY_CMAKE = re.compile(r"CMakeLists\.txt$|\.(cmake|in)$")
 
 
@@ -73,12 +75,16 @@ def _configuration(plan: Plan) -> Inputs:
     else:
         inputs |= {"toolchain": "system"} | system.identify(toolchain.programs)
     inputs["sandbox"] = "on" if toolchain.sandboxed else "off"
+    if toolchain.root:
+        inputs["work root"] = toolchain.root.as_posix()
     if plan.native_cpu:
         inputs["cpu"] = _short(devices.cpu_identity())
     inputs["cmake folder"] = plan.build.cmake_folder
     inputs |= {f"depends on {dependency.target}": dependency.key("install") for dependency in plan.dependencies}
     inputs |= {f"define {name}": str(cmake_text(value)) for name, value in sorted(plan.defines.items())}
     inputs["feature gate"] = _short(plan.build.expect)
+    if plan.build.records_paths and not toolchain.sandboxed:
+        inputs["paths taken out of"] = " ".join(plan.build.records_paths)
     return inputs | _steps("before configure", plan.build.before_configure)
 
 
@@ -87,6 +93,7 @@ def _installation(plan: Plan) -> Inputs:
     smoke_sources = build.smoke_project and tree_hash(list_source_folder(build.smoke_project, ()))
     smoke_defines = {name: str(value) for name, value in build.smoke_defines.items()}
     return _steps("after install", build.after_install) | {
+        "install layout": INSTALL_LAYOUT,
         "bundled": _short([build.public_packages, build.opened_libraries]),
         "smoke": _short([build.smoke, smoke_sources, smoke_defines, build.device_code]),
         **({"wheel": _short(build.wheel)} if build.wheel else {}),

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sourcekiln import files
+from sourcekiln import devices, files
 from sourcekiln.artifacts import interpreter
 from sourcekiln.errors import UsageError
 from sourcekiln.model.cuda import Cuda
-from sourcekiln.model.options import BuildOptions, Options, build_options
+from sourcekiln.model.options import BuildOptions, Options, ToolchainKind, build_options
 from sourcekiln.model.plan import Inputs, Plan
 from sourcekiln.model.recipe import CUDA_BACKENDS, Backend, Build, Recipe, Value, Variant
 from sourcekiln.planning import variant as asked
@@ -20,13 +20,14 @@ from sourcekiln.sources.pinning import pin_source
 from sourcekiln.toolchain import system
 from sourcekiln.toolchain.choice import choose_toolchain
 from sourcekiln.toolchain.cuda import choose_cuda, locked_toolkits
-from sourcekiln.toolchain.packages import select_packages, this_platform, toolchain_specs
+from sourcekiln.toolchain.packages import has_locked_toolchain, select_packages, this_platform, toolchain_specs
 
 
 def make_plan(session: Session, recipe: Recipe, backend: Backend, given: Options, above: tuple[str, ...] = ()) -> Plan:
     """`above` names the recipes that this one is being planned for, as their dependency."""
     target = f"{recipe.name}-{backend}"
-    _require_platform(recipe)
+    platform = this_platform()
+    require_platform(recipe, backend, platform)
     options = session.settings.options(given, recipe.name)
     if above:
         options.pop("python", None)
@@ -34,7 +35,7 @@ def make_plan(session: Session, recipe: Recipe, backend: Backend, given: Options
     table = session.settings.recipes.get(recipe.name, RecipeTable())
 
     # Whatever can be refused is refused before the first download.
-    locked = options.get("toolchain", "locked") == "locked"
+    locked = options.get("toolchain", _default_toolchain(backend, platform)) == "locked"
     programs = {} if locked else system.find_programs(cuda=backend in CUDA_BACKENDS)
     cuda, notes = _cuda(recipe, backend, options, given, programs)
     python = Path(options["python"]) if options.get("python") else None
@@ -46,6 +47,7 @@ def make_plan(session: Session, recipe: Recipe, backend: Backend, given: Options
         locked=locked,
         cuda=cuda,
         python=interpreter.inspect(python).version if python else None,
+        platform=platform,
     )
     build = recipe.build(variant)
     notes += [f"{target} is not yet built: {recipe.unbuilt[backend]}"] if backend in recipe.unbuilt else []
@@ -64,12 +66,12 @@ def make_plan(session: Session, recipe: Recipe, backend: Backend, given: Options
     store, pins = session.store, session.pins
     specs = toolchain_specs(build.packages, cuda.toolkit if cuda else None) if locked else ()
     packages = select_packages(store, pins, specs, recipe.locks) if locked else ()
-    toolchain, isolation_notes = choose_toolchain(store, pins, options.get("sandbox", "auto"), packages, programs)
+    toolchain, isolation_notes = choose_toolchain(store, pins, options, packages, programs)
     dependencies = _dependencies(session, build, variant, options, (*above, recipe.name))
     pinned = pin_source(store, pins, parts, pulls)
 
     prefix = session.prefix_of(recipe, backend)
-    unhashed = _never_source(session, prefix)
+    unhashed = frozenset({prefix, *session.never_source})
     source = source_inputs(pinned, patches, unhashed)
     edited = session.edit_folder(target) if session.edit_folder(target).is_dir() else None
     if edited:
@@ -90,7 +92,7 @@ def make_plan(session: Session, recipe: Recipe, backend: Backend, given: Options
         dependencies=dependencies,
         python=python,
         prefix=prefix,
-        work=session.work_root / target,
+        work=session.work_root / session.folder_name(recipe, backend),
         inputs={},
         notes=tuple(dict.fromkeys([*notes, *isolation_notes, *(n for d in dependencies for n in d.notes)])),
     )
@@ -98,11 +100,17 @@ def make_plan(session: Session, recipe: Recipe, backend: Backend, given: Options
     return replace(plan, inputs=stage_inputs(plan, source))
 
 
-def _require_platform(recipe: Recipe) -> None:
-    here = this_platform()
-    if recipe.platforms and here not in recipe.platforms:
-        reason = recipe.lacks.get(here, f"it is written for {', '.join(recipe.platforms)}")
-        raise UsageError(f"{recipe.name} does not build on {here}: {reason}")
+def _default_toolchain(backend: Backend, platform: str) -> ToolchainKind:
+    needs_jetpack = backend in CUDA_BACKENDS and devices.is_jetson()
+    return "locked" if has_locked_toolchain(platform) and not needs_jetpack else "system"
+
+
+def require_platform(recipe: Recipe, backend: Backend, platform: str) -> None:
+    if recipe.platforms and platform not in recipe.platforms:
+        reason = recipe.lacks.get(platform, f"it is written for {', '.join(recipe.platforms)}")
+        raise UsageError(f"{recipe.name} does not build on {platform}: {reason}")
+    if backend in CUDA_BACKENDS and platform.startswith("osx-"):
+        raise UsageError(f"{recipe.name}-{backend} does not build on {platform}: there is no CUDA for macOS")
 
 
 def _cuda(
@@ -112,13 +120,22 @@ def _cuda(
     if backend not in CUDA_BACKENDS:
         unused = "cuda" in given or "cuda_arch" in given
         return None, [f"{target} has no CUDA in it, so --cuda and --cuda-arch do not apply"] if unused else []
+    if not programs and devices.is_jetson():
+        raise UsageError(
+            f"the locked CUDA is for servers, and {target} on a Jetson needs JetPack's", "pass --toolchain system"
+        )
     toolkits = system.toolkit_of(programs["nvcc"]) if programs else locked_toolkits(recipe.toolkits)
     return choose_cuda(target, toolkits, options.get("cuda"), options.get("cuda_arch"))
 
 
 def _standard_defines(variant: Variant) -> dict[str, Value]:
     defines: dict[str, Value] = {"CMAKE_BUILD_TYPE": variant.build_type, "CMAKE_INSTALL_LIBDIR": "lib"}
-    if not variant.locked:  # the machine's libraries stay where they are, and must be found there
+    if variant.platform.startswith("osx-"):
+        defines |= {
+            "CMAKE_INSTALL_RPATH": "@loader_path;@loader_path/../lib",
+            "CMAKE_INSTALL_RPATH_USE_LINK_PATH": True,
+        }
+    elif not variant.locked:  # the machine's libraries stay where they are, and must be found there
         defines |= {"CMAKE_INSTALL_RPATH": "$ORIGIN;$ORIGIN/../lib", "CMAKE_INSTALL_RPATH_USE_LINK_PATH": True}
     if variant.cuda:
         defines["CMAKE_CUDA_ARCHITECTURES"] = variant.cuda.architectures.for_cmake()
@@ -136,7 +153,7 @@ def _dependencies(
             raise UsageError(f"recipes depend on each other: {' -> '.join([*above, dependency.recipe])}")
         recipe, backend = session.registry.resolve(f"{dependency.recipe}-{dependency.backend or variant.backend}")
         shared: Options = {
-            "toolchain": options.get("toolchain", "locked"),
+            "toolchain": "locked" if variant.locked else "system",
             "sandbox": options.get("sandbox", "auto"),
             "build_type": options.get("build_type", "Release"),
         }
@@ -151,12 +168,6 @@ def _require_one_of_each(plan: Plan) -> None:
     for member in plan.stack():
         if seen.setdefault(member.recipe.name, member.target) != member.target:
             raise UsageError(f"{plan.target} needs both {seen[member.recipe.name]} and {member.target} in one prefix")
-
-
-def _never_source(session: Session, prefix: Path) -> frozenset[Path]:
-    """So that a project can be its own source folder."""
-    ours = ("kiln.toml", "kiln.lock", "edits", "vendor/archives", "vendor/trees", "vendor/conda")
-    return frozenset({prefix, session.settings.home, *(session.settings.project / name for name in ours)})
 
 
 def edit_base_file(edited: Path) -> Path:

@@ -1,12 +1,14 @@
 """One run's view of a project."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from sourcekiln import files
 from sourcekiln.errors import UsageError
 from sourcekiln.model.options import Options
 from sourcekiln.model.recipe import Recipe
+from sourcekiln.model.workspace import Workspace
 from sourcekiln.settings.load import anchored, checked, load_settings
 from sourcekiln.settings.registry import Registry
 from sourcekiln.store.blobs import Store
@@ -34,6 +36,15 @@ class Session:
         )
         self.pins = Pins(settings.project, settings.home)
         self.preflown: set[str] = set()
+        # So that a project can be its own source folder.
+        ours = ("kiln.toml", "kiln.lock", "edits", "vendor/archives", "vendor/trees", "vendor/conda")
+        self.never_source = {settings.home, *(settings.project / name for name in ours)}
+        if cache := self.options.get("binary_cache"):
+            self.never_source.add(Path(cache))
+        self.asked_of_the_cache: dict[str, bool] = {}
+        """The binary cache's entries that this run has looked for, and whether each is there and whole."""
+        self.disturb: Callable[[Workspace], Workspace] | None = None
+        """For the second build of `reproduce`: changes what must not matter."""
 
     def own_targets(self) -> list[str]:
         """The targets of the recipes that the project's settings name."""
@@ -52,7 +63,12 @@ class Session:
 
     def prefix_of(self, recipe: Recipe, backend: str) -> Path:
         named = self.settings.options(self.given, recipe.name).get("prefix")
-        return Path(named) if named else self.settings.project / "install" / f"{recipe.name}-{backend}"
+        return Path(named) if named else self.settings.project / "install" / self.folder_name(recipe, backend)
+
+    def folder_name(self, recipe: Recipe, backend: str) -> str:
+        """On Windows, Debug and Release libraries cannot stand in for each other, so people keep both."""
+        is_debug = os.name == "nt" and self.settings.options(self.given, recipe.name).get("build_type") == "Debug"
+        return f"{recipe.name}-{backend}" + ("-debug" if is_debug else "")
 
     def last_prefix(self, target: str) -> Path | None:
         record = self.work_root / target / LAST_PREFIX

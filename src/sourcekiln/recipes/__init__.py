@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+OTHER_PLATFORMS = ("linux-aarch64", "osx-64", "osx-arm64", "win-64")
+"""Those besides x86-64 Linux."""
+
 
 def patch_folder(recipe: str) -> Path:
     """A wheel carries the patches inside the package; a checkout keeps them at its top."""

@@ -52,8 +52,8 @@ class Settings(Struct, frozen=True):
 
 
 def _as_option(name: str, value: object) -> object:
-    """TOML lets people write 12.9 without quotes, and architectures as a list."""
-    if name not in ("cuda", "cuda_arch"):
+    """TOML lets people write 12.9 without quotes, and architectures and workers as lists."""
+    if name not in ("cuda", "cuda_arch", "workers"):
         return value
     words = value if isinstance(value, list) else [value]
     whole = name == "cuda_arch"
@@ -76,6 +76,10 @@ def anchored(options: Options, folder: Path) -> Options:
     result = options.copy()
     if "prefix" in options:
         result["prefix"] = absolute(options["prefix"])
+    if options.get("work_root"):
+        result["work_root"] = absolute(options["work_root"])
+    if options.get("binary_cache") and "://" not in options["binary_cache"]:
+        result["binary_cache"] = absolute(options["binary_cache"])
     if "patches" in options:
         result["patches"] = [absolute(patch) for patch in options["patches"]]
     if python := options.get("python"):
@@ -110,6 +114,8 @@ def _read_variables() -> Options:
 def _home() -> Path:
     if named := os.environ.get("KILN_HOME"):
         return Path(named).expanduser().resolve()
+    if os.name == "nt":  # its cache folder is too deep for a limit of 260 characters
+        return Path.home() / ".kiln"
     from platformdirs import user_cache_path
 
     return user_cache_path("sourcekiln", appauthor=False).resolve()

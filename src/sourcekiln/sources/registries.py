@@ -51,7 +51,7 @@ def get_pypi_file(store: Store, origin: PyPI, transfer: Transfer) -> None:
         raise KilnError(report.without_secrets(str(error))) from None
     kind = "wheel" if origin.wheel else "sdist"
     offered = [package for package in page.packages if package.package_type == kind and package.version]
-    offered = [package for package in offered if not origin.wheel or package.filename.endswith("-none-any.whl")]
+    offered = [package for package in offered if not origin.wheel or f"-{origin.wheel}" in package.filename]
     matching = [package for package in offered if fnmatch(str(package.version), origin.version)]
     if not matching:
         recent = ", ".join(str(package.version) for package in offered[-5:])

@@ -75,10 +75,16 @@ class Store(Struct, frozen=True):
     mirrors: Sequence[str] = ()
     conda_mirror: str | None = None
     debian_mirror: str | None = None
+    downloads_home: Path | None = None
+    """Another KILN_HOME, whose downloads serve this one too."""
 
     @property
     def root(self) -> Path:
-        return self.home / "store"
+        return (self.downloads_home or self.home) / "store"
+
+    @property
+    def unpacked_packages(self) -> Path:
+        return (self.downloads_home or self.home) / "toolchains/unpacked"
 
     @property
     def vendor(self) -> Path:
@@ -120,7 +126,7 @@ class Store(Struct, frozen=True):
 
     def obtain(self, blob: Blob, advance: report.Advance | None = None) -> Path:
         """The verified file in the store. A damaged one is replaced."""
-        with files.locked(self.home, self.root / blob.places()[0]):
+        with files.locked(self.root.parent, self.root / blob.places()[0]):
             for place in blob.places():
                 if (self.root / place).is_file():
                     if blob.place_for(self.root / place):

@@ -26,6 +26,14 @@ class Flags(Struct, frozen=True):
     output: Path | None = None
     junit: Path | None = None
     limit: str | None = None
+    against: Path | None = None
+    smoke_only: bool = False
+    shell: str | None = None
+    recipe: Sequence[str] = ()
+    backend: Sequence[str] = ()
+    platform: Sequence[str] = ()
+    listen: str | None = None
+    allow: Sequence[str] = ()
 
 
 class Outcome(Struct, frozen=True):
@@ -41,11 +49,21 @@ class Call:
     """One target of one command line. The tasks in a chain share it, and so share its plan."""
 
     def __init__(
-        self, session: Session, target: str | None, flags: Flags | None = None, operand: str | None = None
+        self,
+        session: Session,
+        target: str | None,
+        flags: Flags | None = None,
+        operand: str | None = None,
+        chain: Sequence[str] = (),
+        all_named: Sequence[str] = (),
     ) -> None:
         self.session = session
         self.flags = flags or Flags()
         self.named = target
+        self.chain = chain
+        """The tasks of the command line."""
+        self.all_named = all_named
+        """Its targets."""
         self._operand = operand
         self.target: str | None = None
         """Known once a task has asked for the recipe."""

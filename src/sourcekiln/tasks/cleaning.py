@@ -46,8 +46,8 @@ def clean(call: Call) -> Outcome:
         tiers = (sorted(home.glob(pattern), key=lambda path: path.lstat().st_mtime) for pattern in _TIERS)
         folders = [folder for tier in tiers for folder in tier]
     elif call.named:
-        call.resolve()
-        folders = [call.session.work_root / str(call.target)]
+        name = call.session.folder_name(*call.resolve())
+        folders = [call.session.work_root / f"{name}{ending}" for ending in ("", ".reproduce", ".verify")]
     else:
         folders = sorted(call.session.work_root.glob("*"))
     limit = _bytes_of(flags.limit) if flags.limit else None

@@ -14,7 +14,7 @@ from sourcekiln.pipeline.run import Pipeline
 from sourcekiln.store.pins import NotLocked
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.describe import toolchain_lines
-from sourcekiln.toolchain import environment, sandbox
+from sourcekiln.toolchain import installing, sandbox
 
 
 def _findings(call: Call) -> Iterator[Finding]:
@@ -39,10 +39,12 @@ def _findings(call: Call) -> Iterator[Finding]:
     yield from preflight.from_the_plan(plan, pipeline.jobs(plan), fetched=pipeline.is_fetched(plan))
     if plan.toolchain.sandboxed:
         yield Finding("sandbox", "ok", "on")
+    elif plan.toolchain.root:
+        yield Finding("sandbox", "ok", f"off, with fixed paths in {plan.toolchain.root}")
     else:
         why = sandbox.obstacle() or "it is switched off, or bubblewrap is out of reach"
         yield Finding("sandbox", "warning", f"off: {why}", "builds work, but their bytes may depend on this machine")
-    if cuda and environment.is_ready(session.store, plan.toolchain):
+    if cuda and installing.is_ready(session.store, plan.toolchain):
         with pipeline.holding():
             yield from preflight.from_the_toolchain(plan, pipeline.workspace(plan))
     elif cuda:

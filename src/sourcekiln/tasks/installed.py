@@ -1,33 +1,22 @@
-"""The tasks that mean what is installed: smoke, env, package and uninstall."""
+"""Finding what is installed, and the tasks smoke and uninstall."""
 
-import shlex
 from pathlib import Path
 from typing import cast
 
 from sourcekiln import files, report
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import take_out
-from sourcekiln.build.explain import rule_for
-from sourcekiln.errors import KilnError, UsageError, first_few
+from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.check import Check
-from sourcekiln.model.manifest import Manifest, damaged_files, read_manifest
+from sourcekiln.model.manifest import Manifest, read_manifest
 from sourcekiln.model.options import Options, build_options
 from sourcekiln.model.plan import differences
-from sourcekiln.pipeline.bindings import write_wheels
-from sourcekiln.pipeline.proving import check_install
+from sourcekiln.pipeline.binary_cache import open_cache
+from sourcekiln.pipeline.proving import SmokeFailed, check_install
 from sourcekiln.pipeline.run import summarise
 from sourcekiln.settings.load import anchored
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.stages import advance
-
-
-class SmokeFailed(KilnError):
-    def __init__(self, target: str, checks: list[Check]) -> None:
-        failed = [check.name for check in checks if check.status == "failed"]
-        rule = rule_for(" ".join(check.detail for check in checks if check.status == "failed"))
-        message = f"{target} failed {len(failed)} of its checks: {first_few(failed)}"
-        super().__init__(f"{message}\ncause: {rule.cause}" if rule else message, rule.remedy if rule else "")
-        self.checks = checks
 
 
 def _existing(call: Call) -> tuple[Path, Manifest | None]:
@@ -46,7 +35,7 @@ def _existing(call: Call) -> tuple[Path, Manifest | None]:
     return prefix, manifest
 
 
-def _request(call: Call, manifest: Manifest) -> Options:
+def request_of(call: Call, manifest: Manifest) -> Options:
     return anchored(cast(Options, manifest.request), call.session.settings.project)
 
 
@@ -68,7 +57,7 @@ def find_install(call: Call, *, or_build: bool) -> tuple[Path, Manifest]:
 def _say_what_changed(call: Call, manifest: Manifest) -> None:
     try:
         with call.session.pins.looking():
-            today = Call(call.session, manifest.target).plan_with(_request(call, manifest))
+            today = Call(call.session, manifest.target).plan_with(request_of(call, manifest))
         changes = differences(manifest.inputs, today.inputs["install"])
     except KilnError as error:
         changes = [error.message]
@@ -79,7 +68,7 @@ def _say_what_changed(call: Call, manifest: Manifest) -> None:
 
 
 def _interpreter(call: Call, manifest: Manifest) -> Path | None:
-    python = call.session.settings.options(_request(call, manifest), manifest.recipe).get("python")
+    python = call.session.settings.options(request_of(call, manifest), manifest.recipe).get("python")
     return Path(python) if python and manifest.wheel else None
 
 
@@ -96,34 +85,16 @@ def checks_outcome(target: str, checks: list[Check]) -> Outcome:
 def run_checks(call: Call) -> list[Check]:
     prefix, manifest = find_install(call, or_build=True)
     required = call.session.options.get("require_device", False)
-    return check_install(prefix, manifest, _interpreter(call, manifest), require_device=required)
+    checks = check_install(prefix, manifest, _interpreter(call, manifest), require_device=required)
+    cache = open_cache(call.session)
+    if cache and all(check.status != "failed" for check in checks):
+        cache.keep(prefix, manifest)
+    return checks
 
 
 def smoke(call: Call) -> Outcome:
     checks = run_checks(call)
     return checks_outcome(str(call.target), checks)
-
-
-def env(call: Call) -> Outcome:
-    prefix, manifest = find_install(call, or_build=False)
-    # No LD_LIBRARY_PATH: run paths do that job, and it would force our libraries on every other program.
-    folders = {"CMAKE_PREFIX_PATH": prefix, "PKG_CONFIG_PATH": prefix / "lib/pkgconfig", "PATH": prefix / "bin"}
-    variables = {name: str(folder) for name, folder in folders.items() if folder.is_dir()}
-    lines = [f'export {name}={shlex.quote(value)}"${{{name}:+:${name}}}"' for name, value in variables.items()]
-    return Outcome({"version": manifest.version, "variables": variables}, lines)
-
-
-def package(call: Call) -> Outcome:
-    if not call.flags.wheel:
-        raise UsageError("`package` makes wheels only", "pass --wheel")
-    prefix, manifest = find_install(call, or_build=False)
-    if not manifest.wheel:
-        raise UsageError(f"{manifest.target} was installed without Python bindings", "pass --python EXE")
-    if damaged := damaged_files(prefix, manifest):
-        raise KilnError(f"missing or changed in {prefix}: {first_few(damaged)}", "`install` restores them")
-    output = call.flags.output or call.session.settings.project / "dist"
-    wheels = [str(path) for path in write_wheels(call.session, prefix, manifest, output)]
-    return Outcome({"files": wheels}, wheels)
 
 
 def uninstall(call: Call) -> Outcome:

@@ -16,7 +16,8 @@ def advance(call: Call, goal: Goal) -> list[str]:
     """Returns the stages that had to run."""
     plan = call.plan()
     pipeline = Pipeline(call.session, plan)
-    pipeline.advance(goal)
+    if goal == "install" or "install" not in call.chain or not pipeline.has_nothing_to_compile():
+        pipeline.advance(goal)
     if pipeline.ran and goal == "install":
         report.say(_how_to_use(plan, "prefix" in call.session.given))
     return pipeline.ran
@@ -32,10 +33,11 @@ def stage_task(goal: Goal, call: Call) -> Outcome:
 def _how_to_use(plan: Plan, prefix_was_named: bool) -> str:
     prefix = shlex.quote(str(plan.prefix))
     package = f", then find_package({plan.recipe.cmake_package})" if plan.recipe.cmake_package else ""
+    env = f"kiln env {plan.target}" + (f" --prefix {prefix}" if prefix_was_named else "")
     lines = [
         f"{plan.target} {plan.variant.version} is installed in {plan.prefix}",
         f"  CMake:   cmake -DCMAKE_PREFIX_PATH={prefix}{package}",
-        f'  shell:   eval "$(kiln env {plan.target}{f" --prefix {prefix}" if prefix_was_named else ""})"',
+        f"  shell:   {env} | Invoke-Expression" if os.name == "nt" else f'  shell:   eval "$({env})"',
     ]
     if plan.python and plan.build.wheel:
         lines.append(f"  Python:  import {plan.build.wheel.package.rpartition('/')[2]}, in {plan.python}")
@@ -66,5 +68,5 @@ def _build_state(plan: Plan) -> list[int]:
     return [
         path.stat().st_mtime_ns
         for name in (".ninja_log", "CMakeCache.txt")
-        if (path := plan.work / "build" / name).exists()
+        if (path := plan.root / "build" / name).exists()
     ]

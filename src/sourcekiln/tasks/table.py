@@ -22,22 +22,28 @@ TASKS = {
     "build": Task("stages", "Compile."),
     "install": Task("stages", "Put a self-contained install in the prefix."),
     "smoke": Task("installed", "Prove the install by running it.", ("junit",)),
-    "verify": Task("verify", "Run a target's checks on the install at --prefix, whoever made it.", ("junit",)),
+    "verify": Task(
+        "verify", "Run a target's checks on the install or package at --prefix, whoever made it.", ("junit",)
+    ),
     "doctor": Task("diagnose", "Check this machine for a target, without downloading anything."),
     "explain": Task("diagnose", "explain LOG: name the first real error in any build log, and its cause."),
     "which": Task("which", "which PROGRAM, or which --python EXE MODULE: show the copy of a library that loads."),
     "targets": Task("describe", "List the targets and their options."),
     "plan": Task("describe", "Show what a build would use, and which stages are stale."),
-    "env": Task("installed", "Print the variables that a consumer needs."),
+    "matrix": Task("matrix", "Print the targets as a GitHub Actions matrix.", ("recipe", "backend", "platform")),
+    "env": Task("env", "Print the variables that a consumer needs.", ("shell",)),
     "shell": Task("stages", "Enter the build environment."),
     "lock": Task("keeping", "Resolve moving names into kiln.lock.", ("update", "check")),
     "vendor": Task("keeping", "Copy what a target needs into vendor/.", ("packages",)),
     "edit": Task("editing", "Copy the patched source to edits/TARGET, and build from there."),
     "export": Task("editing", "Turn the edit into a patch, and end it.", ("output",)),
-    "package": Task("installed", "Write the install's Python bindings as a wheel.", ("wheel", "output")),
+    "reproduce": Task("reproduce", "Build again elsewhere, without caches, and compare every file.", ("against",)),
+    "package": Task("package", "Write the install as an archive, or as a wheel.", ("wheel", "smoke_only", "output")),
+    "worker": Task("worker", "Compile for other machines, with a target's locked compiler.", ("listen", "allow")),
     "uninstall": Task("installed", "Remove an install's own files."),
     "clean": Task("cleaning", "Remove this project's work trees; with --all, the caches too.", ("all", "limit")),
 }
+ONCE_FOR_ALL_TARGETS = {"targets", "matrix"}
 TAKE_AN_OPERAND = {"explain", "which"}
 
 

@@ -26,9 +26,18 @@ from sourcekiln.toolchain.environment import open_workspace
 def verify(call: Call) -> Outcome:
     options = call.session.options
     prefix = Path(options["prefix"]) if "prefix" in options else call.session.prefix_of(*call.resolve())
+    if prefix.is_file():
+        from sourcekiln.store.archive import unpack
+
+        with call.session.store.scratch() as scratch:
+            return _verify(call, unpack(prefix, scratch))
     if not prefix.is_dir():
-        raise UsageError(f"{prefix} does not exist", "name an install with --prefix")
-    required = options.get("require_device", False)
+        raise UsageError(f"{prefix} does not exist", "name an install or a package with --prefix")
+    return _verify(call, prefix)
+
+
+def _verify(call: Call, prefix: Path) -> Outcome:
+    required = call.session.options.get("require_device", False)
     # A manifest says all that is needed, so its recipe does not have to be known here.
     manifests = read_manifests(prefix)
     wanted = [m for m in manifests if m.target == call.named] if call.named else manifests
@@ -68,7 +77,7 @@ def _check_foreign_install(call: Call, prefix: Path, required: bool) -> list[Che
 
 def _compile_against(call: Call, build: Build, prefix: Path) -> Path:
     """With the machine's compiler, as the install's consumers would. Returns the prefix that the programs are in."""
-    toolchain = Toolchain(programs=system.find_programs(cuda=False))
+    toolchain = Toolchain(programs=system.find_programs(cuda=False), variables=system.compiler_variables())
     work = call.session.work_root / f"{call.target}.verify"
     space = open_workspace(call.session.store, toolchain, work, verbose=call.session.options.get("verbose", False))
     finding = {"CMAKE_PREFIX_PATH": str(prefix), "CMAKE_INSTALL_RPATH_USE_LINK_PATH": "ON"}

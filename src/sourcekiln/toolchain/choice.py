@@ -7,36 +7,40 @@ from pathlib import Path
 
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.lock import Package
-from sourcekiln.model.options import SandboxPolicy
+from sourcekiln.model.options import Options
 from sourcekiln.model.plan import Toolchain
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
-from sourcekiln.toolchain import conda, sandbox
+from sourcekiln.toolchain import conda, sandbox, system
 from sourcekiln.toolchain.packages import HELPER_SPECS, select_packages
 
 
 def choose_toolchain(
-    store: Store, pins: Pins, policy: SandboxPolicy, packages: Sequence[Package], programs: dict[str, Path]
+    store: Store, pins: Pins, options: Options, packages: Sequence[Package], programs: dict[str, Path]
 ) -> tuple[Toolchain, list[str]]:
     """Give `packages` for the locked toolchain, or `programs` for the machine's."""
-    helpers = select_packages(store, pins, HELPER_SPECS) if packages else choose_helpers(store, pins)
+    policy = options.get("sandbox", "auto")
+    needs_helpers = packages and sys.platform == "linux"
+    helpers = select_packages(store, pins, HELPER_SPECS) if needs_helpers else choose_helpers(store, pins)
     obstacle = None if policy == "off" else sandbox.obstacle()
     if policy != "off" and not (obstacle or helpers or shutil.which("bwrap")):
         obstacle = "bubblewrap is not installed, and the network is off"
     if obstacle and policy == "require":
         raise KilnError(f"the sandbox is required, but {obstacle}", "pass --sandbox auto to build without it")
     sandboxed = policy != "off" and not obstacle
-    if packages and not sandboxed and any(character in str(store.home) for character in " \t:;,$'\""):
+    root = Path(options["work_root"]) if options.get("work_root") and not sandboxed else None
+    if packages and not sandboxed and any(character in str(root or store.home) for character in " \t:;,$'\""):
         raise UsageError(
-            f"without the sandbox, the locked compiler cannot work in {store.home}",
-            "set KILN_HOME to a path without spaces, quotes, or any of : ; , $",
+            f"without the sandbox, the locked compiler cannot work in {root or store.home}",
+            f"set {'work-root' if root else 'KILN_HOME'} to a path without spaces, quotes, or any of : ; , $",
         )
     notes = [f"building with a clean environment but no sandbox: {obstacle}"] if obstacle else []
-    return Toolchain(tuple(packages), programs, helpers, sandboxed), notes
+    variables = {} if packages else system.compiler_variables()
+    return Toolchain(tuple(packages), programs, helpers, sandboxed, root, variables), notes
 
 
 def choose_helpers(store: Store, pins: Pins) -> tuple[Package, ...]:
     """Nothing where the locked ones cannot be had; the machine's own then serve."""
     helpers = select_packages(store, pins, HELPER_SPECS) if sys.platform == "linux" else ()
-    installed = conda.is_installed(conda.environment_folder(store, helpers, sandboxed=False))
+    installed = conda.is_installed(conda.environment_folder(store, helpers))
     return helpers if installed or all(store.in_reach(conda.blob_of(store, each)) for each in helpers) else ()

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
+
+import msgspec
+from msgspec import Struct
 
 from sourcekiln import files, report
 from sourcekiln.errors import KilnError
 from sourcekiln.model.lock import Package, Pool
-from sourcekiln.model.recipe import TOOLCHAIN
 from sourcekiln.store.blobs import Blob, Store, Transfer
 
 CHANNEL = "conda-forge"
@@ -30,6 +32,8 @@ def solve(store: Store, name: str, platform: str, specs: Sequence[str], keep: Se
 
     # The oldest system that the result must run on, whatever this machine is.
     glibc = next((spec.rpartition("=")[2] for spec in specs if spec.startswith("sysroot_")), "2.28")
+    linux = {"__glibc": glibc, "__linux": "4.18"}
+    system = {"__unix": "0", **(linux if platform.startswith("linux-") else {"__osx": "11.0"})}
     try:
         store.require_network(registry=True)
         records = asyncio.run(
@@ -40,7 +44,7 @@ def solve(store: Store, name: str, platform: str, specs: Sequence[str], keep: Se
                 platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
                 virtual_packages=[
                     rattler.GenericVirtualPackage(rattler.PackageName(what), rattler.Version(version), BuildString("0"))
-                    for what, version in (("__glibc", glibc), ("__linux", "4.18"), ("__unix", "0"))
+                    for what, version in system.items()
                 ],
                 constraints=[f"{package.name} =={package.version}" for package in keep],
             )
@@ -65,31 +69,30 @@ def blob_of(store: Store, package: Package) -> Blob:
     return Blob(package.file_name, package.sha256, path=f"conda/{package.path}", suppliers=[supplier])
 
 
-def environment_folder(store: Store, packages: Sequence[Package], *, sandboxed: bool) -> Path:
-    # Packages have their prefix written into them, so a copy is good for one place only.
+def environment_folder(store: Store, packages: Sequence[Package], seen_at: PurePath | None = None) -> Path:
+    """Packages have their prefix written into them. `seen_at` is that prefix, where it is not the folder itself."""
     parent = (store.home / "toolchains").resolve()
-    seen_at = str(TOOLCHAIN if sandboxed else parent)
-    return parent / files.digest([seen_at, [package.sha256 for package in packages]])[:16]
+    return parent / files.digest([str(seen_at or parent), [package.sha256 for package in packages]])[:16]
 
 
 def is_installed(folder: Path) -> bool:
     return (folder / _READY).exists()
 
 
-def install(store: Store, packages: Sequence[Package], *, sandboxed: bool) -> Path:
-    folder = environment_folder(store, packages, sandboxed=sandboxed)
+def install(store: Store, packages: Sequence[Package], seen_at: PurePath | None = None) -> Path:
+    folder = environment_folder(store, packages, seen_at)
     if is_installed(folder):
         return folder
     with files.locked(store.home, folder):
         if not is_installed(folder):
             archives = store.obtain_all([blob_of(store, package) for package in packages], "toolchain")
-            _link(store, archives, files.fresh_folder(folder), sandboxed)
+            _link(store, archives, files.fresh_folder(folder), seen_at)
             _add_plain_names(folder / "bin")
             (folder / _READY).touch()
     return folder
 
 
-def _link(store: Store, archives: Sequence[Path], folder: Path, sandboxed: bool) -> None:
+def _link(store: Store, archives: Sequence[Path], folder: Path, seen_at: PurePath | None) -> None:
     import asyncio
 
     import rattler
@@ -99,10 +102,10 @@ def _link(store: Store, archives: Sequence[Path], folder: Path, sandboxed: bool)
         await rattler.install(
             records,
             folder,
-            cache_dir=store.home / "toolchains" / "unpacked",
+            cache_dir=store.unpacked_packages,
             execute_link_scripts=False,
             show_progress=False,
-            alternative_target_prefix=str(TOOLCHAIN) if sandboxed else None,
+            alternative_target_prefix=str(seen_at) if seen_at else None,
         )
 
     try:
@@ -119,11 +122,26 @@ def _add_plain_names(programs: Path) -> None:
             (programs / plain).symlink_to(name)
 
 
+class Installed(Struct, frozen=True):
+    """conda's record of one package in a toolchain."""
+
+    name: str
+    version: str
+    files: list[str]
+    fn: str = ""
+    sha256: str = ""
+    license: str | None = None
+    extracted_package_dir: str | None = None
+
+
+def installed_packages(folder: Path, name: str = "*") -> list[Installed]:
+    records = sorted((folder / "conda-meta").glob(f"{name}-*.json"))
+    return [msgspec.json.decode(record.read_bytes(), type=Installed) for record in records]
+
+
 def files_of(folder: Path, package_name: str) -> list[str]:
     """The paths that one package installed."""
-    import json
-
-    for record in (folder / "conda-meta").glob(f"{package_name}-*.json"):
-        if record.name.rsplit("-", 2)[0] == package_name:
-            return list(json.loads(record.read_bytes())["files"])
+    for package in installed_packages(folder, package_name):
+        if package.name == package_name:
+            return package.files
     raise KilnError(f"the toolchain has no package {package_name}")

@@ -8,7 +8,7 @@ from sourcekiln.errors import UsageError
 from sourcekiln.model.cuda import Architectures, Cuda, dotted, release
 from sourcekiln.toolchain.architectures import Wanted, parse_architectures, tables
 
-_WIDELY_USABLE = Architectures(native=(75,), ptx=(75,))
+WIDELY_USABLE = Architectures(native=(75,), ptx=(75,))
 Toolkits = Mapping[str, Sequence[int]]
 """The compute capabilities that each toolkit builds for."""
 
@@ -18,18 +18,20 @@ def locked_toolkits(allowed: Sequence[str] = ()) -> Toolkits:
     return {name: tables().toolkits[name] for name in allowed or tables().toolkits}
 
 
-def choose_cuda(target: str, toolkits: Toolkits, toolkit: str | None, arch: str | None) -> tuple[Cuda, list[str]]:
+def choose_cuda(
+    target: str, toolkits: Toolkits, toolkit: str | None, arch: str | None, *, use_driver: bool = True
+) -> tuple[Cuda, list[str]]:
     """The choice, and notes on whatever was detected or assumed."""
     if toolkit and toolkit not in toolkits:
         raise UsageError(
             f"{target} asks for CUDA {toolkit}, but its toolchain has {' and '.join(toolkits)}",
             "use one of those, or install that toolkit, set CUDA_HOME and pass --toolchain system",
         )
-    driver = None if toolkit and arch else devices.cuda_driver()
+    driver = devices.cuda_driver() if use_driver and not (toolkit and arch) else None
     if arch in ("all", "all-major"):  # as CMake means them
         built = [each for each in toolkits[toolkit or next(iter(toolkits))] if arch == "all" or each % 10 == 0]
         arch = " ".join(map(str, built)) + "+PTX"
-    wanted = parse_architectures(arch or "native") if arch or driver else Wanted(_WIDELY_USABLE, {})
+    wanted = parse_architectures(arch or "native") if arch or driver else Wanted(WIDELY_USABLE, {})
     capabilities = {*wanted.architectures.native, *wanted.architectures.ptx}
     fitting = [name for name, built in toolkits.items() if capabilities <= set(built)]
     if not fitting or (toolkit and toolkit not in fitting):

@@ -1,69 +1,37 @@
 """Turning a chosen toolchain into a place where commands run."""
 
 import os
-import shlex
-import shutil
+import sys
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from sourcekiln import files, report
-from sourcekiln.errors import KilnError, first_few
+from sourcekiln import files, process
 from sourcekiln.model.plan import Toolchain
 from sourcekiln.model.recipe import DEPENDENCIES, ROOT, TOOLCHAIN
-from sourcekiln.model.workspace import Workspace
+from sourcekiln.model.workspace import LOGS, SCRATCH, Workspace
 from sourcekiln.store.blobs import Store
-from sourcekiln.toolchain import conda, sandbox
-from sourcekiln.toolchain.repair import discard_if_damaged
+from sourcekiln.toolchain import installing, sandbox, system, work_root
+from sourcekiln.toolchain.hiding_paths import hide_paths
 
 _NEEDED_BY_THE_SYSTEM = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "INCLUDE", "LIB", "SDKROOT", "DEVELOPER_DIR")
-
-
-def _environments(store: Store, toolchain: Toolchain) -> list[Path]:
-    wanted = ((toolchain.packages, toolchain.sandboxed), (toolchain.helpers if toolchain.sandboxed else (), False))
-    return [conda.environment_folder(store, packages, sandboxed=inside) for packages, inside in wanted if packages]
-
-
-def is_ready(store: Store, toolchain: Toolchain) -> bool:
-    return all(map(conda.is_installed, _environments(store, toolchain)))
-
-
-def prepare(store: Store, toolchain: Toolchain) -> Path | None:
-    """Install what a build will need. Returns the locked toolchain's folder."""
-    if toolchain.helpers and (toolchain.sandboxed or toolchain.locked):
-        conda.install(store, toolchain.helpers, sandboxed=False)
-    return conda.install(store, toolchain.packages, sandboxed=toolchain.sandboxed) if toolchain.locked else None
-
-
-def discard_damaged(store: Store, toolchain: Toolchain) -> bool:
-    """Returns whether there was damage. The next workspace then installs the toolchain again."""
-    damaged = [name for folder in _environments(store, toolchain) for name in discard_if_damaged(folder)]
-    if damaged:
-        report.note(f"the toolchain is damaged ({first_few(damaged, 3)}); installing it again")
-    return bool(damaged)
-
-
-def helper(store: Store, toolchain: Toolchain, name: str) -> Path:
-    """bwrap or patchelf: the locked one where it can be had."""
-    if toolchain.helpers:
-        return conda.install(store, toolchain.helpers, sandboxed=False) / "bin" / name
-    if found := shutil.which(name):
-        return Path(found)
-    raise KilnError(f"{name} is needed, but it is not installed and the network is off")
+_LANGUAGES = ("C", "CXX", "CUDA")
 
 
 def open_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: bool) -> Workspace:
-    folder = prepare(store, toolchain)
+    folder, root = installing.prepare(store, toolchain), toolchain.root or work
+    if folder and toolchain.root:
+        folder = work_root.place_toolchain(root, folder)
     ccache = store.home / "ccache"
-    for needed in (ccache, work / "tmp", work / "build"):
+    for needed in (ccache, work / "logs", root / "tmp", root / "build"):
         needed.mkdir(parents=True, exist_ok=True)
-    space = Workspace(work, folder, cmake=str(toolchain.programs.get("cmake", "cmake")), verbose=verbose)
+    space = Workspace(work, root, folder, cmake=str(toolchain.programs.get("cmake", "cmake")), verbose=verbose)
     if toolchain.sandboxed:
-        space = replace(space, sandbox=sandbox.entry_command(helper(store, toolchain, "bwrap"), work, folder, ccache))
+        bwrap = installing.helper(store, toolchain, "bwrap")
+        space = replace(space, sandbox=sandbox.entry_command(bwrap, work, folder, ccache))
 
-    scratch = space.seen(ROOT / "tmp")
     environment = {
-        **dict.fromkeys(("HOME", "TMPDIR", "TEMP", "TMP"), scratch),
+        **dict.fromkeys(("HOME", "TMPDIR", "TEMP", "TMP"), space.seen(SCRATCH)),
         "LC_ALL": "C",
         "TZ": "UTC",
         "SOURCE_DATE_EPOCH": str(files.EPOCH),
@@ -77,38 +45,50 @@ def open_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: b
         "CCACHE_MAXSIZE": "20G",
         # Another toolchain's hard link changes a header's ctime. The others let precompiled headers be cached.
         "CCACHE_SLOPPINESS": "include_file_ctime,pch_defines,time_macros",
-        "CCACHE_STATSLOG": space.seen(ROOT / "logs/ccache.log"),
+        "CCACHE_STATSLOG": space.seen(LOGS / "ccache.log"),
     }
     environment |= _locked_variables(space) if folder else _system_variables(space, toolchain)
-    if not space.sandbox:
-        mapped = {work: ROOT} | ({folder: TOOLCHAIN} if folder else {})
-        flags = shlex.join(f"-ffile-prefix-map={real}={fixed}" for real, fixed in mapped.items())
-        environment |= {"CFLAGS": flags, "CXXFLAGS": flags, "CCACHE_BASEDIR": str(work)}
-    return replace(space, environment=environment, defines=_defines(space, toolchain))
+    return hide_paths(replace(space, environment=environment, defines=_defines(space, toolchain)))
 
 
 def _search_path(space: Workspace, *folders: PurePosixPath) -> str:
     return os.pathsep.join(map(space.seen, folders))
 
 
-def _locked_variables(space: Workspace) -> dict[str, str]:
+def _locked_compilers(space: Workspace) -> dict[str, str]:
     assert space.toolchain
     programs = TOOLCHAIN / "bin"
+    if sys.platform == "darwin":  # Apple's SDK and its shell tools cannot be locked
+        return {
+            "PATH": _search_path(space, programs, DEPENDENCIES / "bin") + ":/usr/bin:/bin",
+            "CC": space.seen(programs / "clang"),
+            "CXX": space.seen(programs / "clang++"),
+            "SDKROOT": os.environ.get("SDKROOT") or process.output(["xcrun", "--show-sdk-path"]).strip(),
+            "LDFLAGS": "-L{0} -Wl,-rpath,{0}".format(space.seen(TOOLCHAIN / "lib")),
+        }
     triple = next(space.toolchain.glob("*/sysroot")).parent.name
-    cuda = [TOOLCHAIN / path.relative_to(space.toolchain) for path in space.toolchain.glob("targets/*")]
-    libraries = [DEPENDENCIES / "lib", TOOLCHAIN / "lib"]
+    libraries = _search_path(space, DEPENDENCIES / "lib", TOOLCHAIN / "lib")
     return {
         "PATH": _search_path(space, programs, DEPENDENCIES / "bin"),
         "CC": space.seen(programs / f"{triple}-gcc"),
         "CXX": space.seen(programs / f"{triple}-g++"),
         "CUDAHOSTCXX": space.seen(programs / f"{triple}-g++"),
+        # Without -L, GCC finds its own libstdc++ first, which is older than the one that the packages need.
+        "LDFLAGS": f"-L{space.seen(TOOLCHAIN / 'lib')} -Wl,-rpath-link,{libraries}",
+    }
+
+
+def _locked_variables(space: Workspace) -> dict[str, str]:
+    assert space.toolchain
+    cuda = [TOOLCHAIN / path.relative_to(space.toolchain) for path in space.toolchain.glob("targets/*")]
+    libraries = [DEPENDENCIES / "lib", TOOLCHAIN / "lib"]
+    return {
+        **_locked_compilers(space),
         # The other nvcc, under targets/, cannot find its own parts.
-        **({"CUDACXX": space.seen(programs / "nvcc")} if cuda else {}),
+        **({"CUDACXX": space.seen(TOOLCHAIN / "bin/nvcc")} if cuda else {}),
         "C_INCLUDE_PATH": space.seen(TOOLCHAIN / "include"),
         "CPLUS_INCLUDE_PATH": space.seen(TOOLCHAIN / "include"),
         "LIBRARY_PATH": _search_path(space, *libraries),
-        # Without -L, GCC finds its own libstdc++ first, which is older than the one that the packages need.
-        "LDFLAGS": f"-L{space.seen(TOOLCHAIN / 'lib')} -Wl,-rpath-link,{_search_path(space, *libraries)}",
         "CMAKE_PREFIX_PATH": _search_path(space, DEPENDENCIES, TOOLCHAIN, *cuda),
         "PKG_CONFIG_LIBDIR": _search_path(
             space, *(library / "pkgconfig" for library in libraries), TOOLCHAIN / "share/pkgconfig"
@@ -120,22 +100,25 @@ def _system_variables(space: Workspace, toolchain: Toolchain) -> dict[str, str]:
     programs = toolchain.programs
     # CMake searches beside everything on PATH, which is how an active conda environment gets into builds.
     conda_prefix = os.environ.get("CONDA_PREFIX")
-    path = [entry for entry in os.get_exec_path() if not (conda_prefix and entry.startswith(conda_prefix))]
+    searched = os.get_exec_path({**os.environ, **toolchain.variables})
+    path = [entry for entry in searched if not (conda_prefix and entry.startswith(conda_prefix))]
+    homes = system.cuda_homes(programs)
     return {
         **{name: os.environ[name] for name in _NEEDED_BY_THE_SYSTEM if name in os.environ},
+        **toolchain.variables,
         "PATH": os.pathsep.join([space.seen(DEPENDENCIES / "bin"), *path]),
-        "CC": str(programs["cc"]),
-        "CXX": str(programs["c++"]),
-        **({"CUDACXX": str(programs["nvcc"]), "CUDAHOSTCXX": str(programs["c++"])} if "nvcc" in programs else {}),
-        "CMAKE_PREFIX_PATH": space.seen(DEPENDENCIES),
+        "CC": programs["cc"].as_posix(),
+        "CXX": programs["c++"].as_posix(),
+        **({"CUDACXX": programs["nvcc"].as_posix(), "CUDAHOSTCXX": programs["c++"].as_posix()} if homes else {}),
+        "CMAKE_PREFIX_PATH": os.pathsep.join([space.seen(DEPENDENCIES), *map(Path.as_posix, homes[1:])]),
         "PKG_CONFIG_PATH": space.seen(DEPENDENCIES / "lib/pkgconfig"),
     }
 
 
 def _defines(space: Workspace, toolchain: Toolchain) -> dict[str, str]:
-    defines = {"CMAKE_MAKE_PROGRAM": str(toolchain.programs["ninja"])} if toolchain.programs else {}
+    defines = {"CMAKE_MAKE_PROGRAM": toolchain.programs["ninja"].as_posix()} if toolchain.programs else {}
     if launcher := "ccache" if toolchain.locked else toolchain.programs.get("ccache"):
-        defines |= {f"CMAKE_{language}_COMPILER_LAUNCHER": str(launcher) for language in ("C", "CXX", "CUDA")}
+        defines |= {f"CMAKE_{language}_COMPILER_LAUNCHER": Path(launcher).as_posix() for language in _LANGUAGES}
     if toolchain.locked and not space.sandbox:
         defines["CMAKE_IGNORE_PREFIX_PATH"] = "/;/usr;/usr/local;/opt"
     return defines

@@ -34,14 +34,20 @@ def spec_name(spec: str) -> str:
     return name[0].lower()
 
 
+def has_locked_toolchain(platform: str) -> bool:
+    """MSVC cannot be redistributed."""
+    return platform.startswith(("linux-", "osx-"))
+
+
 def toolchain_specs(packages: Iterable[str], toolkit: str | None) -> tuple[str, ...]:
     here = this_platform()
-    if not here.startswith("linux-"):
+    if not has_locked_toolchain(here):
         raise UsageError(f"there is no locked toolchain for {here}", "pass --toolchain system")
     gcc = "12.4" if toolkit == "12.4" else "13.4"  # conda-forge's nvcc 12.4 does not go with GCC 13
-    compiler = (f"gcc_impl_{here}={gcc}", f"gxx_impl_{here}={gcc}", f"sysroot_{here}=2.28")
+    linux = (f"gcc_impl_{here}={gcc}", f"gxx_impl_{here}={gcc}", f"sysroot_{here}=2.28", *_SHELL_TOOLS)
+    compiler = linux if here.startswith("linux-") else ("clang=19", "clangxx=19", "ld64", "cctools")
     cuda = (f"cuda-version={toolkit}", "cuda-nvcc", "cuda-cudart-dev") if toolkit else ()
-    specs = {spec_name(spec): spec for spec in (*compiler, *_BUILD_TOOLS, *_SHELL_TOOLS, *cuda, *packages)}
+    specs = {spec_name(spec): spec for spec in (*compiler, *_BUILD_TOOLS, *cuda, *packages)}
     return tuple(sorted(specs.values()))
 
 

@@ -1,5 +1,6 @@
 """Asking the real compilers and headers whether they fit together, before a configure finds out the slow way."""
 
+import os
 import re
 from pathlib import Path
 
@@ -50,6 +51,7 @@ def probe_cudnn(space: Workspace) -> Finding:
         "-ccbin",
         space.environment["CUDAHOSTCXX"],
         "-E",
+        *(f"-I{Path(home, 'include')}" for home in [os.environ.get("CUDNN_PATH")] if home and not space.toolchain),
         source,
     ]
     result = process.capture(space.command(command), cwd=space.work, env=space.environment)

@@ -9,6 +9,14 @@ from sourcekiln import process
 from sourcekiln.model.recipe import BUILD, ROOT, TOOLCHAIN
 
 CCACHE = ROOT / "ccache"
+_WITH_NETWORK = (
+    "--share-net",
+    *(
+        word
+        for name in ("hosts", "resolv.conf", "nsswitch.conf")
+        for word in ("--ro-bind-try", f"/etc/{name}", f"/etc/{name}")
+    ),
+)
 
 
 @cache
@@ -21,6 +29,11 @@ def obstacle() -> str | None:
     namespaces = ["--user", "--map-root-user", "--mount", "--net", "--pid", "--fork", "--mount-proc"]
     probe = process.capture(["unshare", *namespaces, "true"])
     return f"this machine refuses user namespaces ({process.last_words(probe)})" if probe.returncode else None
+
+
+def network_options(*, locked: bool) -> tuple[str, ...]:
+    """With the machine's toolchain, its /etc is there already."""
+    return _WITH_NETWORK if locked else _WITH_NETWORK[:1]
 
 
 def entry_command(bwrap: Path, work: Path, toolchain: Path | None, ccache: Path) -> list[str]:
@@ -38,4 +51,4 @@ def entry_command(bwrap: Path, work: Path, toolchain: Path | None, ccache: Path)
                 command += ["--symlink", path.readlink(), path]
             elif path.name not in ("proc", "dev", ROOT.name) and path.is_dir():
                 command += ["--bind" if path.name == "tmp" else "--ro-bind-try", path, path]
-    return [str(word) for word in (*command, "--chdir", BUILD, "--")]
+    return [str(word) for word in (*command, "--chdir", BUILD)]

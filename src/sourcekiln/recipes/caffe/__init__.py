@@ -18,7 +18,7 @@ from sourcekiln import (
     Variant,
     Wheel,
 )
-from sourcekiln.recipes import patch_folder
+from sourcekiln.recipes import OTHER_PLATFORMS, patch_folder
 
 _HERE = Path(__file__).parent
 _UPSTREAM = "https://github.com/BVLC/caffe"
@@ -132,7 +132,10 @@ recipe = Recipe(
     build=_build,
     backends=("cpu", "cuda", "cudnn"),
     platforms=("linux-64",),
-    lacks={"opencl": "it is a separate branch of Caffe", "win-64": "it is a separate branch of Caffe"},
+    lacks={
+        **dict.fromkeys(OTHER_PLATFORMS, "its patches and the headers that it bundles are chosen for x86-64 Linux"),
+        **dict.fromkeys(("opencl", "win-64"), "it is a separate branch of Caffe"),
+    },
     options={
         "lmdb": Option(True, "LMDB data layers."),
         "leveldb": Option(False, "LevelDB data layers."),

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sourcekiln import TOOLCHAIN, Build, Expect, Git, Option, Part, Recipe, Smoke, Url, UsageError, Value, Variant
+from sourcekiln.recipes import OTHER_PLATFORMS
 from sourcekiln.recipes.eddl import steps
 
 _HERE = Path(__file__).parent
@@ -91,6 +92,7 @@ recipe = Recipe(
     lacks={
         "opencl": "EDDL uses OpenCL only to drive an FPGA",
         "fpga": "it needs AMD's Xilinx SDK (Vitis, Vivado and XRT), which no lock can hold",
+        **dict.fromkeys(OTHER_PLATFORMS, "its Eigen and protobuf come from a lock that exists only for x86-64 Linux"),
     },
     unbuilt=dict.fromkeys(_BUILD_TARGETS, _UNBUILT),
     options={

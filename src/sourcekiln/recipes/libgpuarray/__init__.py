@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sourcekiln import Build, Debian, Expect, Git, Part, Recipe, Smoke, Url, UsageError, Variant, Wheel
+from sourcekiln.recipes import OTHER_PLATFORMS
 from sourcekiln.recipes.libgpuarray import steps
 
 _HERE = Path(__file__).parent
@@ -19,8 +20,8 @@ _UNBUILT = "its source has not been within reach; the recipe is tested on a mini
 def _source(version: str) -> Part:
     if version != _VERSION:
         return Part("libgpuarray", [Git(_UPSTREAM, f"v{version}")])
-    origins = [Url(f"{_UPSTREAM}/archive/v{version}.tar.gz", _SHA256), Debian("libgpuarray", "bookworm", _SHA256)]
-    return Part("libgpuarray", origins, upstream=_UPSTREAM)
+    archive = Url(f"{_UPSTREAM}/archive/v{version}.tar.gz", _SHA256)
+    return Part("libgpuarray", [archive, Debian("libgpuarray", "bookworm", _SHA256)], upstream=_UPSTREAM)
 
 
 def _build(variant: Variant) -> Build:
@@ -60,7 +61,11 @@ recipe = Recipe(
     build=_build,
     backends=("opencl", "cuda"),
     platforms=("linux-64",),
-    lacks={"cpu": "it only drives devices; PoCL makes the CPU an OpenCL device", "cudnn": "it does not use cuDNN"},
+    lacks={
+        "cpu": "it only drives devices; PoCL makes the CPU an OpenCL device",
+        "cudnn": "it does not use cuDNN",
+        **dict.fromkeys(OTHER_PLATFORMS, "the libraries that it opens at run time are bundled only on x86-64 Linux"),
+    },
     unbuilt=dict.fromkeys(("opencl", "cuda"), _UNBUILT),
     toolkits=("12.9",),
     locks=_HERE / "locks",

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sourcekiln import SOURCE, TOOLCHAIN, Build, Expect, Option, Patch, Recipe, Smoke, UsageError, Value, Variant
-from sourcekiln.recipes import patch_folder
+from sourcekiln.recipes import OTHER_PLATFORMS, patch_folder
 from sourcekiln.recipes.libtorch import source, steps
 
 _HERE = Path(__file__).parent
@@ -139,7 +139,10 @@ recipe = Recipe(
     build=_build,
     backends=("cpu", "cuda", "cudnn"),
     platforms=("linux-64",),
-    lacks={"opencl": "PyTorch has no OpenCL backend"},
+    lacks={
+        "opencl": "PyTorch has no OpenCL backend",
+        **dict.fromkeys(OTHER_PLATFORMS, "its default source has cpuinfo only as a binary for x86-64 Linux"),
+    },
     unbuilt=dict.fromkeys(("cuda", "cudnn"), "it passes configure and the gate, and has never been linked"),
     options={
         "quick": Option(False, "Build at -O1 with no vector kernels: sooner done, slower to run."),

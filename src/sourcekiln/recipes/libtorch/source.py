@@ -20,8 +20,18 @@ _CPUINFO_BINARIES = {
     "libcpuinfo-dev": "ea760e3b1593f6e143ec8fea175ea91698495d0b354d9138ee2c682c1aebcd1d",
     "libcpuinfo0": "e0cc014fe6e6ffb5c9a353ffa5af4c118e0010de419d8454c42256f9d2a52b21",
 }
-_CUTLASS = PyPI("nvidia-cutlass", "3.4.1.0", wheel=True)
-_CUDNN_FRONTEND = PyPI("nvidia-cudnn-frontend", "1.8.0", wheel=True)
+_CUTLASS = PyPI(
+    "nvidia-cutlass",
+    "3.4.1.0",
+    "743c0ef66233c6ffaf348d9509ddb541d5c68f320ae85076bec0c3e047964f15",
+    wheel="py3-none-any",
+)
+_CUDNN_FRONTEND = PyPI(
+    "nvidia-cudnn-frontend",
+    "1.8.0",
+    "e3abf6a1dc03999be12714cbaf719e1d5b5a59d9fd5fa5214bca1022f9edcb7f",
+    wheel="cp311-cp311-manylinux_2_27_x86_64",
+)
 _REMEDY = "-o origin=github takes upstream's release archive"
 _SUBMODULES = ("onnx", "fmt", "FP16", "pocketfft", "kineto")
 _SUBMODULES_OF_A_RELEASE = ("cpuinfo", "protobuf", "sleef", "psimd", "flatbuffers", "nlohmann")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sourcekiln import (
     BUILD,
+    CUDA_BACKENDS,
     SOURCE,
     TOOLCHAIN,
     Build,
@@ -56,8 +57,13 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 def _refuse_conflicts(variant: Variant, version: str) -> None:
     for option in ("cublas", "cufft"):
-        if variant.options[option] and variant.backend not in ("cuda", "cudnn"):
+        if variant.options[option] and variant.backend not in CUDA_BACKENDS:
             raise UsageError(f"-o {option} needs opencv-cuda or opencv-cudnn")
+    if variant.python and not variant.platform.startswith("linux-"):
+        raise UsageError(
+            f"OpenCV's Python bindings do not build on {variant.platform}: only a Linux wheel can carry its libraries",
+            "leave out --python",
+        )
     if variant.python and _numbers(variant.python) < _OLDEST_PYTHON:
         raise UsageError(f"the bindings need Python 3.9 or newer, not {variant.python}")
     for toolkit, oldest in (("13.2", "4.14"), ("13.0", "4.13"), ("12.4", "4.10")):
@@ -90,6 +96,15 @@ def _defines(variant: Variant, selection: Selection) -> dict[str, Value | None]:
         **{f"BUILD_{name}": False for name in _NEVER_BUILT},
         **{f"WITH_{name}": False for name in _NEVER_USED},
     }
+    if variant.platform == "win-64":  # upstream would install into x64/vc17
+        defines |= {
+            "OPENCV_BIN_INSTALL_PATH": "bin",
+            "OPENCV_LIB_INSTALL_PATH": "lib",
+            "OPENCV_LIB_ARCHIVE_INSTALL_PATH": "lib",
+            "OPENCV_CONFIG_INSTALL_PATH": "lib/cmake/opencv",
+            "OPENCV_INSTALL_BINARIES_PREFIX": "",
+            "OPENCV_SKIP_CMAKE_ROOT_CONFIG": True,
+        }
     if variant.cuda:
         architectures = variant.cuda.architectures
         defines |= {
@@ -136,7 +151,8 @@ def _build(variant: Variant) -> Build:
         Expect("opencv2/opencv_modules.hpp", f"#define HAVE_OPENCV_{m.upper()}\n", feature=f"module {m}")
         for m in modules
     ]
-    expect.append(Expect("cv_cpu_config.h", "#define CV_CPU_DISPATCH_COMPILE_", feature="SIMD dispatch"))
+    simd = "DISPATCH_COMPILE_" if variant.platform.endswith("-64") else "COMPILE_NEON"
+    expect.append(Expect("cv_cpu_config.h", f"#define CV_CPU_{simd}", feature="SIMD dispatch"))
     expect.append(Expect("CMakeDownloadLog.txt", lacks="#cmake_download", feature="no downloads"))
     after_install = [steps.drop_toolkit_requirement] if variant.cuda and variant.locked else []
     if variant.python:
@@ -153,6 +169,7 @@ def _build(variant: Variant) -> Build:
         defines=_defines(variant, selection) | {feature.switch: feature.wanted for feature in switches},
         reserved=_RESERVED,
         expect=expect,
+        records_paths=["opencv_data_config.hpp", "version_string.tmp", "modules/core/version_string.inc"],
         after_install=after_install,
         opened_libraries=opened,
         smoke_project=_HERE / "smoke",
@@ -175,7 +192,7 @@ recipe = Recipe(
     description="OpenCV with contrib",
     build=_build,
     backends=("cpu", "opencl", "cuda", "cudnn"),
-    platforms=("linux-64",),
+    platforms=("linux-64", "linux-aarch64", "osx-64", "osx-arm64", "win-64"),
     options={
         "modules": Option("minimal", "A list of modules and presets: minimal, standard, all."),
         "gui": Option(False, "Windows for highgui, with GTK 3."),

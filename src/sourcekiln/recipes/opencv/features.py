@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sourcekiln import Expect, Variant
+from sourcekiln import CUDA_BACKENDS, Expect, Variant
 from sourcekiln.recipes.opencv.modules import Selection
 
 _CONFIG = "cvconfig.h"
@@ -33,8 +33,14 @@ def _variable(name: str, wanted: object, switch: str, assignment: str, *packages
 
 def features(variant: Variant, selection: Selection) -> list[Feature]:
     options, modules = variant.options, selection.modules
-    cuda, cudnn = variant.backend in ("cuda", "cudnn"), variant.backend == "cudnn"
+    cuda, cudnn = variant.backend in CUDA_BACKENDS, variant.backend == "cudnn"
     gstreamer = ("gstreamer", "gst-plugins-base", *_GLIB_BUILD_FILES)
+    linux, windows, video = variant.platform.startswith("linux-"), variant.platform == "win-64", "videoio" in modules
+    if linux:
+        gui = _variable("GTK 3", options["gui"], "WITH_GTK", "HAVE_GTK3=1", "gtk3", *_GLIB_BUILD_FILES)
+    else:
+        toolkit = "WIN32UI" if windows else "COCOA"
+        gui = _variable("GUI", options["gui"], f"WITH_{toolkit}", f"OPENCV_HIGHGUI_BUILTIN_BACKEND={toolkit}")
     return [
         _configured("CUDA", cuda, "WITH_CUDA", "HAVE_CUDA", "libnpp-dev"),
         _configured("cuBLAS", cudnn or options["cublas"], "WITH_CUBLAS", "HAVE_CUBLAS", "libcublas-dev"),
@@ -42,17 +48,18 @@ def features(variant: Variant, selection: Selection) -> list[Feature]:
         _configured("cuDNN", cudnn, "WITH_CUDNN", "HAVE_CUDNN", "cudnn=9"),
         _variable("dnn on CUDA", cudnn, "OPENCV_DNN_CUDA", "OPENCV_DNN_CUDA=ON"),
         _configured("OpenCL", variant.backend == "opencl", "WITH_OPENCL", "HAVE_OPENCL"),
-        _configured("pthreads", True, "WITH_PTHREADS_PF", "HAVE_PTHREADS_PF"),
+        _configured("pthreads", not windows, "WITH_PTHREADS_PF", "HAVE_PTHREADS_PF"),
         _configured("TBB", options["tbb"], "WITH_TBB", "HAVE_TBB", "tbb-devel"),
         _configured("Eigen", {"alphamat", "sfm"} & set(modules), "WITH_EIGEN", "HAVE_EIGEN", "eigen=3.4"),
         _configured("PNG", True, "WITH_PNG", "HAVE_PNG"),
         _configured("JPEG", True, "WITH_JPEG", "HAVE_JPEG", "nasm"),
         _configured("TIFF", selection.is_preset, "WITH_TIFF", "HAVE_TIFF"),
         _variable("WebP", selection.is_preset, "WITH_WEBP", "HAVE_WEBP=1"),
-        _variable("FFmpeg", "videoio" in modules, "WITH_FFMPEG", "HAVE_FFMPEG=TRUE", "ffmpeg 8.* lgpl*"),
-        _variable("V4L2", "videoio" in modules, "WITH_V4L", "HAVE_V4L=TRUE"),
+        # On Windows, upstream downloads FFmpeg as a binary.
+        _variable("FFmpeg", video and not windows, "WITH_FFMPEG", "HAVE_FFMPEG=TRUE", "ffmpeg 8.* lgpl*"),
+        _variable("V4L2", video and linux, "WITH_V4L", "HAVE_V4L=TRUE"),
         _variable("GStreamer", options["gstreamer"], "WITH_GSTREAMER", "HAVE_GSTREAMER=TRUE", *gstreamer),
-        _variable("GTK 3", options["gui"], "WITH_GTK", "HAVE_GTK3=1", "gtk3", *_GLIB_BUILD_FILES),
+        gui,
         _variable("fast math", options["fast-math"], "ENABLE_FAST_MATH", "ENABLE_FAST_MATH=ON"),
         _variable("non-free algorithms", options["nonfree"], "OPENCV_ENABLE_NONFREE", "OPENCV_ENABLE_NONFREE=ON"),
     ]

@@ -1,14 +1,14 @@
 #include "smoke.hpp"
 
 #ifdef HAVE_OPENCV_CUDAARITHM
-#include <dlfcn.h>
-
 #include <opencv2/cudaarithm.hpp>
 
-// Looked up by name, since a consumer has no CUDA headers. 0 means that there is none.
+#include "loaded.hpp"
+
+// 0 means that there is none.
 static int cuda_version(const char *function) {
   int version = 0;
-  if (void *query = dlsym(RTLD_DEFAULT, function)) reinterpret_cast<int (*)(int *)>(query)(&version);
+  if (void *query = loaded_symbol(function)) reinterpret_cast<int (*)(int *)>(query)(&version);
   return version;
 }
 
@@ -21,7 +21,7 @@ bool check_cuda() {
   const int runtime = cuda_version("cudaRuntimeGetVersion");
   if (!check("cuda build", built, "the loaded library's build information names CUDA")) return false;
 
-  dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL);
+  load_cuda_driver();
   const int driver = cuda_version("cuDriverGetVersion");
   const int count = driver ? cv::cuda::getCudaEnabledDeviceCount() : 0;
   if (count < 0) return check("device", false, "the driver, for CUDA " + dotted(driver) + ", is too old for this build");

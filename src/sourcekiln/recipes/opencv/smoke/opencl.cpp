@@ -1,8 +1,6 @@
-#include <dlfcn.h>
-
-#include <cstdlib>
 #include <opencv2/core/ocl.hpp>
 
+#include "loaded.hpp"
 #include "smoke.hpp"
 
 // A UMat call falls back to the CPU in silence, with the right result. OpenCV launches every kernel
@@ -31,12 +29,12 @@ static std::string choose_device() {
       if (device.type() & cv::ocl::Device::TYPE_GPU) return platform.name();
       other = platform.name();
     }
-  if (!other.empty()) setenv("OPENCV_OPENCL_DEVICE", ":CPU:", 0);
+  if (!other.empty()) set_unless_set("OPENCV_OPENCL_DEVICE", ":CPU:");
   return other;
 }
 
 bool check_opencl() {
-  auto *launch = static_cast<Launch *>(dlsym(RTLD_DEFAULT, "clEnqueueNDRangeKernel_pfn"));
+  auto *launch = static_cast<Launch *>(loaded_symbol("clEnqueueNDRangeKernel_pfn"));
   if (!check("opencl build", launch != nullptr, "the loaded library has OpenCL's entry points")) return false;
   const std::string platform = choose_device();
   if (platform.empty()) {

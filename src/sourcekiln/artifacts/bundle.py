@@ -1,0 +1,66 @@
+"""Laying out a package: an install's files, its manifests, a bill of materials and a script that proves it."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from sourcekiln import elf, files
+from sourcekiln.artifacts.sbom import bill_of_materials
+from sourcekiln.model.manifest import LICENSES, Manifest, manifest_path
+
+
+def lay_out_package(prefix: Path, stack: Sequence[Manifest], folder: Path) -> None:
+    """The last manifest is the subject; the others are its dependencies."""
+    for name in {name for manifest in stack for name in manifest.files}:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        files.link_or_copy(prefix / name, folder / name)
+    for manifest in stack:
+        files.write_atomically(manifest_path(folder, manifest.recipe), manifest.encode())
+    files.write_atomically(folder / "sbom.cdx.json", bill_of_materials(stack))
+    if not stack[-1].platform.startswith("win-"):
+        files.write_atomically(folder / "verify.sh", _verify_script(stack[-1]).encode())
+        (folder / "verify.sh").chmod(0o755)
+
+
+def _verify_script(manifest: Manifest) -> str:
+    checks = [
+        shlex.join(["smoke_on_device" if smoke.needs_device else "smoke", smoke.name, *smoke.command])
+        for smoke in manifest.smoke
+    ]
+    template = Path(__file__).with_name("verify.sh").read_text()
+    return template.replace("@CHECKS@", "\n".join(checks or ["echo 'not run: the recipe has no smoke command'"]))
+
+
+def smoke_only(prefix: Path, stack: Sequence[Manifest]) -> list[Manifest]:
+    """The same manifests, cut down to the smoke programs, what they load, and the licences."""
+    subject = stack[-1]
+    records = {name: record for manifest in stack for name, record in manifest.files.items()}
+    by_file_name: dict[str, list[str]] = {}
+    for name in records:
+        by_file_name.setdefault(PurePosixPath(name).name, []).append(name)
+    opened = [f"lib/{pattern}" for manifest in stack for pattern in manifest.opened_libraries]
+    named = {word + ending for smoke in subject.smoke for word in smoke.command for ending in ("", ".exe")}
+    beside_programs = [f"{PurePosixPath(smoke.command[0]).parent}/*.dll" for smoke in subject.smoke]
+    waiting = [
+        name
+        for name in records
+        if name in named
+        or name.startswith((f"libexec/kiln/{subject.recipe}/", f"{LICENSES}/"))
+        or any(map(PurePosixPath(name).match, (*opened, *beside_programs)))
+    ]
+    kept: set[str] = set()
+    while waiting:
+        if (name := waiting.pop()) not in kept:
+            kept.add(name)
+            dynamic, link = elf.read_dynamic(prefix / name), records[name].link
+            needed = [PurePosixPath(link).name] if link else dynamic.needed if dynamic else []
+            waiting += [each for library in needed for each in by_file_name.get(library, ())]
+
+    def cut(manifest: Manifest) -> Manifest:
+        inputs = manifest.inputs | {"package": "smoke only"}  # so that it never passes for the whole install
+        own = {name: record for name, record in manifest.files.items() if name in kept}
+        return replace(manifest, files=own, inputs=inputs, key=files.digest(inputs), wheel=None)
+
+    return list(map(cut, stack))

@@ -1,0 +1,57 @@
+"""What an install is made of, and the licences of those things."""
+
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sourcekiln import files
+from sourcekiln.artifacts.libraries import Bundler
+from sourcekiln.model.manifest import LICENSES, Component
+from sourcekiln.model.plan import Plan
+from sourcekiln.model.recipe import SOURCE
+from sourcekiln.model.workspace import Workspace
+from sourcekiln.sources.origins import describe
+from sourcekiln.toolchain import conda
+
+_LICENCE_NAME = re.compile(r"(licen[cs]e|copying|copyright|notice)([._-].*)?", re.IGNORECASE)
+
+
+def record_components(plan: Plan, space: Workspace, bundler: Bundler) -> tuple[Component, ...]:
+    """Also copies their licences into the staged prefix."""
+    return (*_sources(plan, space, bundler.prefix), *_packages(space, bundler))
+
+
+def _sources(plan: Plan, space: Workspace, prefix: Path) -> Iterator[Component]:
+    for index, pinned in enumerate(plan.parts):
+        part = pinned.part
+        folder = space.real(SOURCE) / part.destination
+        for file in (*folder.iterdir(), *folder.glob(f"share/doc/{part.name}/copyright")):  # the second is a deb's
+            if _LICENCE_NAME.fullmatch(file.name) and file.is_file():
+                copy = prefix / LICENSES / plan.recipe.name / part.name / file.name
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+        version = (plan.variant.version if index == 0 else "") or pinned.commit or ""
+        origin = "" if pinned.folder else describe(part.origins[0])
+        yield Component(part.name, "source", version, origin, pinned.sha256 or "")
+
+
+def _packages(space: Workspace, bundler: Bundler) -> Iterator[Component]:
+    if not space.toolchain:
+        return
+    toolchain = space.toolchain.resolve()
+    taken = {path.relative_to(toolchain).as_posix() for path in bundler.taken if path.is_relative_to(toolchain)}
+    for package in conda.installed_packages(space.toolchain):
+        if not taken.isdisjoint(package.files):
+            for name, file in _licences(space.toolchain, package):
+                bundler.add_file(file, f"{LICENSES}/{package.name}-{package.version}/{name}")
+            origin = f"{conda.CHANNEL} {package.fn}"
+            yield Component(package.name, "package", package.version, origin, package.sha256, package.license or "")
+
+
+def _licences(toolchain: Path, package: conda.Installed) -> Iterable[tuple[str, Path]]:
+    """A package has them among its own files, or beside them where it was unpacked."""
+    found = {Path(name).name: toolchain / name for name in package.files if name.startswith("share/licenses/")}
+    if package.extracted_package_dir and (folder := Path(package.extracted_package_dir, "info/licenses")).is_dir():
+        found |= {file.relative_to(folder).as_posix(): file for file in files.walk_files(folder)}
+    return found.items()

@@ -1,0 +1,39 @@
+"""The machines that help with the build stage: a remote compiler cache, and distcc's workers."""
+
+import re
+from urllib.parse import urlsplit
+
+from sourcekiln import report
+from sourcekiln.errors import UsageError
+from sourcekiln.model.plan import Plan
+from sourcekiln.model.workspace import Workspace
+from sourcekiln.planning.session import Session
+from sourcekiln.toolchain import sandbox
+
+
+def with_other_machines(session: Session, plan: Plan, space: Workspace, local_jobs: int) -> tuple[Workspace, int]:
+    """Returns the workspace that uses them, and the jobs that they add."""
+    options, slots = session.options, 0
+    remote, workers = options.get("remote_ccache"), options.get("workers")
+    if not (remote or workers):
+        return space, slots
+    if session.store.network == "off":
+        report.note("remote-ccache and workers are not used, because network is 'off'")
+        return space, slots
+    if remote:
+        storage = _ccache_storage(remote) + (" read-only=true" if options.get("cache_read_only") else "")
+        space = space.extended({"CCACHE_REMOTE_STORAGE": storage})
+    if workers:
+        from sourcekiln.pipeline.distcc import as_client
+
+        space, slots = as_client(plan, space, workers, local_jobs)
+    return space.extended({}, sandbox.network_options(locked=plan.toolchain.locked)), slots
+
+
+def _ccache_storage(url: str) -> str:
+    if urlsplit(url).scheme not in ("http", "redis") or re.search(r"[\s|]", url):
+        raise UsageError(
+            f"ccache cannot use the remote cache {report.without_secrets(url)!r}",
+            "write http://HOST:PORT/PATH or redis://HOST:PORT; for TLS, put a local proxy in front",
+        )
+    return url

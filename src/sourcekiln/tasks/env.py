@@ -1,0 +1,53 @@
+"""env: the variables that a consumer needs, in the words of its shell."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable
+
+from sourcekiln.errors import unknown_name
+from sourcekiln.tasks.call import Call, Outcome
+from sourcekiln.tasks.installed import find_install
+
+
+def _posix(name: str, folder: str) -> str:
+    return f'export {name}={shlex.quote(folder)}"${{{name}:+:${name}}}"'
+
+
+def _fish(name: str, folder: str) -> str:
+    quoted = re.sub(r"[\\']", r"\\\g<0>", folder)
+    return f"set -gx --path {name} '{quoted}' ${name};"
+
+
+def _cmd(name: str, folder: str) -> str:
+    return f'@set "{name}={folder.replace("%", "%%")};%{name}%"'
+
+
+def _powershell(name: str, folder: str) -> str:
+    """All in ASCII, since PowerShell takes typographic quotes for quotes and guesses at a program's encoding."""
+    text = re.sub(
+        r"[^ -~]", lambda found: f"' + [char]::ConvertFromUtf32({ord(found[0])}) + '", folder.replace("'", "''")
+    )
+    return f"$env:{name} = (@(('{text}'), $env:{name}) | Where-Object {{ $_ }}) -join [IO.Path]::PathSeparator;"
+
+
+PREPENDING: dict[str, Callable[[str, str], str]] = {
+    **dict.fromkeys(("bash", "sh", "zsh"), _posix),
+    "fish": _fish,
+    "cmd": _cmd,
+    **dict.fromkeys(("powershell", "pwsh"), _powershell),
+}
+
+
+def env(call: Call) -> Outcome:
+    shell = (call.flags.shell or ("powershell" if os.name == "nt" else "bash")).lower()
+    if shell not in PREPENDING:
+        raise unknown_name("shell", shell, PREPENDING)
+    prefix, manifest = find_install(call, or_build=False)
+    # No LD_LIBRARY_PATH: run paths do that job, and it would force our libraries on every other program.
+    folders = {"CMAKE_PREFIX_PATH": prefix, "PKG_CONFIG_PATH": prefix / "lib/pkgconfig", "PATH": prefix / "bin"}
+    variables = {name: str(folder) for name, folder in folders.items() if folder.is_dir()}
+    lines = [PREPENDING[shell](name, folder) for name, folder in variables.items()]
+    if shell == "cmd" and not str(prefix).isascii():
+        lines.insert(0, "@chcp 65001 >nul")
+    return Outcome({"version": manifest.version, "variables": variables}, lines)

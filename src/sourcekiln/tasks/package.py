@@ -1,0 +1,64 @@
+"""package: what is installed, as an archive or as wheels."""
+
+import re
+from pathlib import Path
+
+from sourcekiln import files, report
+from sourcekiln.artifacts.bundle import lay_out_package, smoke_only
+from sourcekiln.errors import KilnError, UsageError, first_few
+from sourcekiln.model.manifest import Manifest, damaged_files, with_dependencies
+from sourcekiln.pipeline.bindings import write_wheels
+from sourcekiln.pipeline.proving import SmokeFailed, check_install
+from sourcekiln.store.archive import pack_files
+from sourcekiln.tasks.call import Call, Outcome
+from sourcekiln.tasks.installed import find_install
+
+
+def package(call: Call) -> Outcome:
+    flags = call.flags
+    if flags.wheel and flags.smoke_only:
+        raise UsageError("--wheel and --smoke-only are different packages", "ask for one at a time")
+    prefix, manifest = find_install(call, or_build=not flags.wheel)
+    if flags.wheel and not manifest.wheel:
+        raise UsageError(f"{manifest.target} was installed without Python bindings", "pass --python EXE")
+    stack = with_dependencies(prefix, manifest)
+    if damaged := [name for each in stack for name in damaged_files(prefix, each)]:
+        raise KilnError(f"missing or changed in {prefix}: {first_few(damaged)}", "`install` restores them")
+    output = flags.output or call.session.settings.project / "dist"
+    if flags.wheel:
+        made = write_wheels(call.session, prefix, manifest, output)
+    else:
+        made = [_write_archive(call, prefix, stack, output)]
+    return Outcome({"files": list(map(str, made))}, list(map(str, made)))
+
+
+def _write_archive(call: Call, prefix: Path, stack: list[Manifest], output: Path) -> Path:
+    manifest = stack[-1]
+    name = re.sub(r"[^\w.+-]", "_", f"{manifest.target}-{manifest.version}-{manifest.platform}-{manifest.key[:8]}")
+    if not manifest.components:
+        report.note("this install has no record of its licences and components; `kiln install` adds it")
+    if manifest.toolchain == "system":
+        report.note("this was built with the machine's own toolchain, and may need that machine's libraries")
+    if call.flags.smoke_only:
+        if not manifest.smoke:
+            raise UsageError(f"{manifest.target} has no smoke command, so --smoke-only would hold nothing")
+        name, stack = f"{name}-smoke", smoke_only(prefix, stack)
+    with call.session.store.scratch() as scratch:
+        folder = scratch / "package"
+        lay_out_package(prefix, stack, folder)
+        if call.flags.smoke_only:
+            _require_enough(folder, stack[-1])
+        names = [path.relative_to(folder).as_posix() for path in files.walk_files(folder)]
+        with files.replacing(output / f"{name}.tar.gz") as archive:
+            pack_files(folder, names, archive, name, "gzip")
+    return output / f"{name}.tar.gz"
+
+
+def _require_enough(folder: Path, manifest: Manifest) -> None:
+    """Only a run shows whether a program reads files that it does not link."""
+    checks = check_install(folder, manifest, None, require_device=False)
+    if any(check.status == "failed" for check in checks):
+        raise KilnError(
+            f"cut down to its smoke programs, {SmokeFailed(manifest.target, checks).message}",
+            f"leave out --smoke-only, or install what they read in libexec/kiln/{manifest.recipe}",
+        )

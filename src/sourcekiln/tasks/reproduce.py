@@ -1,0 +1,143 @@
+"""reproduce: build again where nothing is the same but the inputs, and compare every file."""
+
+import os
+import sys
+from pathlib import Path
+from typing import cast, get_args
+
+import msgspec
+from msgspec import Struct
+
+from sourcekiln import files, process, report
+from sourcekiln.checks.difference import describe_difference, write_diffoscope_report
+from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.model.manifest import FOLDER, FileRecord, Manifest, manifest_path, read_manifest_file, with_dependencies
+from sourcekiln.model.options import BuildType, Options
+from sourcekiln.model.plan import Plan, differences
+from sourcekiln.pipeline.run import Pipeline, summarise
+from sourcekiln.tasks.call import Call, Outcome
+from sourcekiln.tasks.installed import find_install, request_of
+
+_ISOLATION = ("sandbox", "work root", "paths taken out of")
+_OTHER_SURROUNDINGS = {"TZ": "KILN-14", "LANG": "tr_TR.UTF-8", "LC_ALL": "", "PYTHONUTF8": "1"}
+_MOST_DESCRIBED = 20
+
+
+class SecondBuild(Struct):
+    project: str
+    target: str
+    options: Options
+    first_home: str
+    never_source: list[str]
+
+
+def _reference(call: Call) -> tuple[Path | None, Manifest]:
+    """The manifest to compare with, and its prefix if that is here."""
+    against = call.flags.against
+    if not against:
+        return find_install(call, or_build=True)
+    if against.is_dir():
+        against = manifest_path(against, call.resolve()[0].name)
+    if not against.is_file():
+        raise UsageError(f"there is no manifest {against}", "an install has it as share/kiln/RECIPE.json")
+    manifest = read_manifest_file(against)
+    if call.named and (call.resolve()[0].name, call.resolve()[1]) != (manifest.recipe, manifest.backend):
+        raise UsageError(f"{against} describes {manifest.target}, not {call.named}")
+    return against.parents[2] if against.parent.match(FOLDER) else None, manifest
+
+
+def _options(call: Call, manifest: Manifest) -> Options:
+    """What was asked then, with all that was detected or defaulted made explicit."""
+    inputs, options = manifest.inputs, request_of(call, manifest)
+    options |= {"version": manifest.version, "toolchain": manifest.toolchain}
+    options["options"] = {name[7:]: value for name, value in inputs.items() if name.startswith("option ")}
+    if (build_type := inputs.get("define CMAKE_BUILD_TYPE")) in get_args(BuildType):
+        options["build_type"] = cast(BuildType, build_type)
+    if manifest.cuda:
+        options |= {"cuda": manifest.cuda.toolkit, "cuda_arch": " ".join(manifest.cuda.architectures.spelled())}
+    if inputs.get("sandbox") == "off":
+        options |= {"sandbox": "off", "work_root": inputs.get("work root", "")}
+    return options | call.session.given
+
+
+def _require_same_inputs(manifest: Manifest, plan: Plan) -> None:
+    changes = differences(manifest.inputs, plan.inputs["install"])
+    if isolation := [change for change in changes if change.startswith(_ISOLATION)]:
+        report.note("the two builds are isolated differently:\n" + summarise(isolation))
+        changes = [change for change in changes if not change.startswith((*_ISOLATION, "depends on"))]
+    if changes:
+        raise KilnError(
+            f"settings have changed since {manifest.target} was built, so it cannot be built the same way:\n"
+            + summarise(changes),
+            "go back to those settings, patches and kiln.lock; or run `kiln install` first, to check today's build",
+        )
+
+
+def _build_again(call: Call, plan: Plan, options: Options, folder: Path) -> Path:
+    session = call.session
+    pipeline = Pipeline(session, plan)
+    pipeline.advance("fetch")
+    jobs, prefix = pipeline.jobs(plan), folder / "another prefix"
+    other: Options = {"prefix": str(prefix), "jobs": jobs + 1 if jobs < 3 else jobs - 1}
+    other |= {"binary_cache": "", "remote_ccache": ""}
+    never_source = sorted(map(str, plan.unhashed))
+    order = SecondBuild(
+        str(session.settings.project), plan.target, options | other, str(session.store.home), never_source
+    )
+    (folder / "order.json").write_bytes(msgspec.json.encode(order))
+    report.say(f"{plan.target}: building again, with another KILN_HOME, prefix, clock, zone, locale, umask and jobs")
+    environment = {**os.environ, **_OTHER_SURROUNDINGS, "KILN_HOME": str(folder / "home")}
+    command = [sys.executable, "-m", "sourcekiln.frontend.second_build", str(folder / "order.json")]
+    if process.relay(command, env=environment):
+        raise KilnError(f"the second build of {plan.target} failed", f"its work tree is in {folder}")
+    return prefix
+
+
+def _records(prefix: Path | None, manifest: Manifest) -> dict[str, FileRecord]:
+    stack = with_dependencies(prefix, manifest) if prefix else [manifest]
+    return {name: record for each in stack for name, record in each.files.items()}
+
+
+def _explain(
+    name: str, one: FileRecord | None, other: FileRecord | None, first: Path | None, second: Path
+) -> list[str]:
+    if not (one and other):
+        return [f"only the {'first' if one else 'second'} build has it"]
+    if one.link or other.link:
+        return [f"a link to {one.link or 'nothing'}, then to {other.link or 'nothing'}"]
+    if one.same_content(other):
+        return ["only one of them is executable"]
+    if not (first and (first / name).is_file() and one.same_content(FileRecord.of(first / name))):
+        return [f"{one.size} bytes, then {other.size}; the first build's file is not here to compare"]
+    lines = describe_difference(first / name, second / name)
+    full_report = second.with_name("diffoscope") / f"{name}.txt"
+    return lines + ([f"see {full_report}"] if write_diffoscope_report(first / name, second / name, full_report) else [])
+
+
+def reproduce(call: Call) -> Outcome:
+    first, manifest = _reference(call)
+    call.target, options = manifest.target, _options(call, manifest)
+    session = call.session
+    plan = Call(session, manifest.target).plan_with(options)
+    _require_same_inputs(manifest, plan)
+    folder = session.work_root / f"{plan.target}.reproduce"
+    with files.locked(session.settings.home, folder):
+        second = _build_again(call, plan, options, files.fresh_folder(folder))
+        again = read_manifest_file(manifest_path(second, manifest.recipe))
+        old, new = _records(first, manifest), _records(second if first else None, again)
+        names = sorted(old.keys() | new.keys())
+        differing = [name for name in names if old.get(name) != new.get(name)]
+        why = {
+            name: _explain(name, old.get(name), new.get(name), first, second) for name in differing[:_MOST_DESCRIBED]
+        }
+        if not differing:
+            files.remove_tree(folder)
+
+    lines = [line for name in differing for line in (f"  {name}", *(f"      {each}" for each in why.get(name, ())))]
+    verdict = f"{len(names) - len(differing)} of {len(names)} files are the same"
+    report.summarise(plan.target, "reproduce", verdict)
+    failure = KilnError(
+        f"{plan.target} is not reproducible: {len(differing)} file(s) differ", f"the second is in {second}"
+    )
+    data = {"files": len(names), "different": {name: why.get(name, []) for name in differing}}
+    return Outcome(data, [*lines, f"{plan.target}: {verdict}"], failure if differing else None)

@@ -1,0 +1,40 @@
+"""Keeping a build's real folders out of what it makes, where it does not see them at the fixed paths."""
+
+import re
+import shlex
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sourcekiln import process
+from sourcekiln.model.workspace import SCRATCH, Workspace
+
+_RUN_PATH_LENGTH = 1000
+
+
+def hide_paths(space: Workspace) -> Workspace:
+    moved = space.moved_paths()
+    if not moved:
+        return space
+    variables = {"CCACHE_BASEDIR": str(space.root)}
+    compiler = space.environment["CC"]
+    maps = [f"-ffile-prefix-map={real}={fixed}" for real, fixed in moved.items()]
+    if Path(compiler).stem.lower() == "cl":
+        variables |= {"CFLAGS": "/Brepro", "CXXFLAGS": "/Brepro", "LDFLAGS": "/Brepro"}
+    elif space.toolchain or not process.capture([compiler, *maps, "-E", "-x", "c", "-"]).returncode:  # GCC 8 or newer
+        variables |= dict.fromkeys(("CFLAGS", "CXXFLAGS"), shlex.join(maps))
+    if specs := _specs_with_even_run_path(space):
+        variables["LDFLAGS"] = f"{space.environment['LDFLAGS']} -specs={specs}"
+    return replace(space.extended(variables), defines={**space.defines, "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON"})
+
+
+def _specs_with_even_run_path(space: Workspace) -> Path | None:
+    """The locked GCC puts its own folder in every run path. That is replaced later, but its length would stay."""
+    specs = next(space.toolchain.glob("lib/gcc/*/*/specs"), None) if space.toolchain else None
+    rule = specs and re.search(r"^\*link_command:\n(.+\n)+", specs.read_text(), re.MULTILINE)
+    if not rule:
+        return None
+    libraries = f"{space.toolchain}/lib"
+    padded = space.real(SCRATCH / "link.specs")
+    padded.write_text(rule[0].replace(f"-rpath {libraries}", f"-rpath {libraries.ljust(_RUN_PATH_LENGTH, '/')}") + "\n")
+    return padded

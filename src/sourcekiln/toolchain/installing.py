@@ -1,0 +1,49 @@
+"""Having a chosen toolchain on this machine, whole."""
+
+import shutil
+from pathlib import Path, PurePath
+
+from sourcekiln import report
+from sourcekiln.errors import KilnError, first_few
+from sourcekiln.model.plan import Toolchain
+from sourcekiln.model.recipe import TOOLCHAIN
+from sourcekiln.store.blobs import Store
+from sourcekiln.toolchain import conda
+from sourcekiln.toolchain.repair import discard_if_damaged
+
+
+def _seen_at(toolchain: Toolchain) -> PurePath | None:
+    return TOOLCHAIN if toolchain.sandboxed else toolchain.root and toolchain.root / "toolchain"
+
+
+def _environments(store: Store, toolchain: Toolchain) -> list[Path]:
+    wanted = ((toolchain.packages, _seen_at(toolchain)), (toolchain.helpers if toolchain.sandboxed else (), None))
+    return [conda.environment_folder(store, packages, seen_at) for packages, seen_at in wanted if packages]
+
+
+def is_ready(store: Store, toolchain: Toolchain) -> bool:
+    return all(map(conda.is_installed, _environments(store, toolchain)))
+
+
+def prepare(store: Store, toolchain: Toolchain) -> Path | None:
+    """Install what a build will need. Returns the locked toolchain's folder."""
+    if toolchain.helpers and (toolchain.sandboxed or toolchain.locked):
+        conda.install(store, toolchain.helpers)
+    return conda.install(store, toolchain.packages, _seen_at(toolchain)) if toolchain.locked else None
+
+
+def discard_damaged(store: Store, toolchain: Toolchain) -> bool:
+    """Returns whether there was damage. The next workspace then installs the toolchain again."""
+    damaged = [name for folder in _environments(store, toolchain) for name in discard_if_damaged(folder)]
+    if damaged:
+        report.note(f"the toolchain is damaged ({first_few(damaged, 3)}); installing it again")
+    return bool(damaged)
+
+
+def helper(store: Store, toolchain: Toolchain, name: str) -> Path:
+    """bwrap or patchelf: the locked one where it can be had."""
+    if toolchain.helpers:
+        return conda.install(store, toolchain.helpers) / "bin" / name
+    if found := shutil.which(name):
+        return Path(found)
+    raise KilnError(f"{name} is needed, but it is not installed and the network is off")

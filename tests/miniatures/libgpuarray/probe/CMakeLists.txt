@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.18)
+project(probe C)
+find_library(GPUARRAY gpuarray REQUIRED)
+add_executable(libgpuarray-smoke main.c)
+target_link_libraries(libgpuarray-smoke ${GPUARRAY})
+install(TARGETS libgpuarray-smoke DESTINATION .)

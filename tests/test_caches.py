@@ -1,0 +1,166 @@
+import shutil
+import socket
+import subprocess
+import time
+
+import pytest
+from client import DEMO, FIX, tarball
+from conftest import new_project
+
+from sourcekiln.build.profile import step_seconds
+
+
+@pytest.fixture
+def colleague(project, tmp_path):
+    """Another machine, which gets the project's files when it is called."""
+
+    def arrive(name="colleague"):
+        other = new_project(tmp_path / name, tmp_path / f"{name}-home")
+        shutil.copytree(project.root, other.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("install"))
+        return other
+
+    return arrive
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(port, child):
+    while child.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.05)
+    raise AssertionError("the server ended")
+
+
+@pytest.fixture
+def redis(tmp_path):
+    if not shutil.which("redis-server"):
+        pytest.skip("the machine has no redis-server")
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+        wait_for(port, child)
+        yield f"redis://127.0.0.1:{port}"
+        child.terminate()
+
+
+@pytest.mark.parametrize("kind", ["folder", "http"])
+def test_a_hit_is_installed_and_proven_with_no_source_and_no_compile(project, colleague, server, tmp_path, kind):
+    cache = str(tmp_path / "team cache") if kind == "folder" else f"{server.url}/cache"
+    project.demo(source=server.publish(tarball(DEMO)), top={"binary-cache": cache})
+    assert "stored in the binary cache" in project.kiln("install").stderr
+    del server.files["/demo-1.0.tar.gz"]
+    other = colleague()
+    for _ in range(2):
+        done = other.run("invoke", "fetch", "build", "install")
+        assert other.says() == "plain 41" and not list(other.home.glob("work/*/*/src"))
+    assert "install is up to date" in done.stderr
+    assert "no smoke check failed" in colleague("third").kiln("install").stderr
+
+
+def test_only_what_passed_is_stored_and_never_when_read_only(project, tmp_path):
+    cache = tmp_path / "cache"
+    project.demo(top={"binary-cache": str(cache)}, smoke=["bin/tool", "fail"])
+    assert "failed 1 of its checks" in project.kiln("install", status=1).stderr
+    project.demo(top={"binary-cache": str(cache)})
+    project.kiln("install", "smoke", "--cache-read-only")
+    assert not cache.exists()
+    project.kiln("smoke")
+    assert [path.suffixes for path in cache.glob("demo-cpu/*")] == [[".tar", ".zst"]]
+
+
+@pytest.mark.parametrize("damage", ["cut short", "another build", "a changed file"])
+def test_a_damaged_entry_is_refused_rebuilt_and_replaced(project, colleague, tmp_path, damage):
+    project.demo(top={"binary-cache": str(tmp_path / "cache")})
+    project.write({"fix.patch": FIX})
+    project.kiln("install")
+    (entry,) = tmp_path.glob("cache/demo-cpu/*")
+    whole = entry.read_bytes()
+    if damage == "cut short":
+        entry.write_bytes(whole[: len(whole) // 2])
+    elif damage == "another build":
+        project.kiln("install", "--patch", "fix.patch")
+        next(path for path in entry.parent.iterdir() if path != entry).replace(entry)
+    else:
+        (project.prefix() / "bin/tool").write_text("#!/bin/sh\n")
+        shutil.move(shutil.make_archive(tmp_path / "forged", "tar", project.prefix().parent, "demo-cpu"), entry)
+    other = colleague()
+    assert "is not taken from the binary cache" in other.kiln("install").stderr
+    assert other.says() == "plain 41" and entry.read_bytes() == whole
+
+
+def test_a_cache_that_does_not_answer_costs_only_a_note_and_shows_no_password(project):
+    dead = f"user:hunter2@127.0.0.1:{free_port()}"
+    project.demo(top={"binary-cache": f"http://{dead}/", "remote-ccache": f"http://{dead}/"})
+    said = project.kiln("install").stderr
+    assert "is not stored in the binary cache" in said and "the remote cache failed to answer" in said
+    assert "hunter2" not in said and project.says() == "plain 41"
+
+
+@pytest.mark.parametrize("kind", ["http", "redis"])
+def test_compiled_files_are_shared_between_machines(project, colleague, kind, request, namespaces):
+    url = request.getfixturevalue("redis") if kind == "redis" else request.getfixturevalue("server").url
+    project.demo(top={"remote-ccache": url.replace("127.0.0.1", "localhost")})
+    assert "0 of 2 compiles" in colleague("reader").kiln("build", "--cache-read-only").stderr
+    assert "0 of 2 compiles" in project.kiln("build").stderr
+    assert "2 of 2 compiles from the cache, 100%, 2 of them remote" in colleague().kiln("build").stderr
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_checkouts_and_backends_share_the_local_cache(project, colleague, sandbox):
+    project.demo(top={"sandbox": sandbox}, backends={"cpu": {}, "opencl": {"defines": {"DEMO_FAST": True}}})
+    project.kiln("build")
+    other = colleague()
+    other.env["KILN_HOME"] = str(project.home)
+    assert "2 of 2 compiles from the cache" in other.kiln("build", "demo-opencl").stderr
+
+
+def test_several_targets_download_their_source_once(project, server):
+    project.demo(source=server.publish(tarball(DEMO)), backends={"cpu": {}, "opencl": {}})
+    project.kiln("patch", "demo-cpu", "demo-opencl")
+    assert len(server.requests) == 1
+
+
+def test_ninjas_log_gives_the_time_of_each_step():
+    log = ["# ninja log v7", "10\t7010\t1\tsrc/slow.cpp.o\tab", "0\t20\t1\tquick.c.o\tcd", "30\t4"]
+    assert step_seconds(log) == {"src/slow.cpp.o": 7.0, "quick.c.o": 0.02}
+
+
+@pytest.fixture
+def worker(project, colleague):
+    if not shutil.which("distccd"):
+        pytest.skip("the machine has no distcc")
+    project.demo()
+    machine, port = colleague("worker"), free_port()
+    command = [machine.programs / "kiln", "worker", "--listen", f":{port}"]
+    with subprocess.Popen(command, cwd=machine.root, env=machine.env) as child:
+        wait_for(port, child)
+        yield f"127.0.0.1:{port}"
+        child.terminate()
+
+
+def test_a_worker_gives_the_same_bytes_and_a_dead_one_falls_back(project, colleague, worker, namespaces):
+    assert "2 on workers" in project.kiln("install", "--workers", worker).stderr
+    alone = colleague()
+    assert "0 on workers" in alone.kiln("install", "--workers", f"127.0.0.1:{free_port()}").stderr
+    for name in ("bin/tool", "lib/libdemo.so"):
+        assert (alone.prefix() / name).read_bytes() == (project.prefix() / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["worker", "--listen", "192.0.2.1"], "needs --allow"),
+        (["worker", "--listen", "some where"], "cannot read --listen"),
+        (["build", "--workers", "one;two"], "cannot read the worker"),
+        (["build", "--remote-ccache", "ftp://127.0.0.1/"], "redis://HOST:PORT"),
+        (["install", "--binary-cache", "nonsense://place"], "cannot use the binary cache"),
+    ],
+)
+def test_wrong_addresses_are_refused(project, arguments, expected):
+    project.demo()
+    assert expected in project.kiln(*arguments, status=2).stderr
