@@ -18,7 +18,8 @@ from sourcekiln.recipes import {name}
 
 def build(variant):
     build = {name}.recipe.build(replace(variant, backend="{backend}", locked=False))
-    return replace(build, source=Folder("mini"), patches=[], packages=[], before_configure=build.before_configure[:{steps}])
+    steps = build.before_configure[:{steps}]
+    return replace(build, source=Folder("mini"), patches=[], packages=[], before_configure=steps)
 
 recipe = replace({name}.recipe, build=build, locks=None)
 """

@@ -11,13 +11,8 @@ ASSERTING = {
     "CMakeLists.txt": DEMO["CMakeLists.txt"].replace("demo C", "demo C CXX").replace("demo.c)", "demo.c more.cpp)"),
     "more.cpp": "#include <string>\nstd::string more() { return std::string(__FILE__) + __TIME__; }\n",
 }
-DATED = {
-    **DEMO,
-    "CMakeLists.txt": DEMO["CMakeLists.txt"].replace(
-        "set(HAVE_FAST",
-        'execute_process(COMMAND date "+built in %Y" OUTPUT_VARIABLE DEMO_WORD OUTPUT_STRIP_TRAILING_WHITESPACE)\nset(HAVE_FAST',
-    ),
-}
+THIS_YEAR = 'execute_process(COMMAND date "+built in %Y" OUTPUT_VARIABLE DEMO_WORD OUTPUT_STRIP_TRAILING_WHITESPACE)'
+DATED = DEMO | {"CMakeLists.txt": DEMO["CMakeLists.txt"].replace("set(HAVE_FAST", f"{THIS_YEAR}\nset(HAVE_FAST")}
 KERNEL = {
     "CMakeLists.txt": cmake("add_library(kernel SHARED kernel.cu)\ninstall(TARGETS kernel)", "CUDA"),
     "kernel.cu": "namespace { __global__ void one(int *x) { *x = 1; } }\nvoid launch(int *x) { one<<<1, 1>>>(x); }\n",

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from sourcekiln import report
 from sourcekiln.build.runner import Runner
-from sourcekiln.model.recipe import Value
+from sourcekiln.model.recipe import ROOT, Value
 from sourcekiln.model.workspace import STAGE
 
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
@@ -29,7 +29,10 @@ def configure(runner: Runner, source: PurePosixPath, build: PurePosixPath, defin
         if tail or _UNUSED_HEADING in line:
             tail.append(line)
 
-    runner.run([space.cmake, "-S", source, "-B", build, "-G", "Ninja", *flags], on_line=watch)
+    # CMake's probes take the launcher only from the environment, and each has a folder with a random name.
+    probing = {name: value for name, value in space.defines.items() if name.endswith("_COMPILER_LAUNCHER")}
+    probing["CCACHE_BASEDIR"] = space.seen(ROOT)
+    runner.run([space.cmake, "-S", source, "-B", build, "-G", "Ninja", *flags], probing, watch)
     return [line.strip() for line in tail[1:] if line.startswith("    ")]
 
 

@@ -1,7 +1,6 @@
 """Deciding on a toolchain and its isolation, without downloading anything."""
 
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from sourcekiln.model.plan import Toolchain
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
 from sourcekiln.toolchain import conda, sandbox, system
-from sourcekiln.toolchain.packages import HELPER_SPECS, select_packages
+from sourcekiln.toolchain.packages import HELPER_SPECS, select_packages, this_platform
 
 
 def choose_toolchain(
@@ -20,7 +19,7 @@ def choose_toolchain(
 ) -> tuple[Toolchain, list[str]]:
     """Give `packages` for the locked toolchain, or `programs` for the machine's."""
     policy = options.get("sandbox", "auto")
-    needs_helpers = packages and sys.platform == "linux"
+    needs_helpers = packages and this_platform().startswith("linux-")
     helpers = select_packages(store, pins, HELPER_SPECS) if needs_helpers else choose_helpers(store, pins)
     obstacle = None if policy == "off" else sandbox.obstacle()
     if policy != "off" and not (obstacle or helpers or shutil.which("bwrap")):
@@ -41,6 +40,6 @@ def choose_toolchain(
 
 def choose_helpers(store: Store, pins: Pins) -> tuple[Package, ...]:
     """Nothing where the locked ones cannot be had; the machine's own then serve."""
-    helpers = select_packages(store, pins, HELPER_SPECS) if sys.platform == "linux" else ()
+    helpers = select_packages(store, pins, HELPER_SPECS) if this_platform().startswith("linux-") else ()
     installed = conda.is_installed(conda.environment_folder(store, helpers))
     return helpers if installed or all(store.in_reach(conda.blob_of(store, each)) for each in helpers) else ()

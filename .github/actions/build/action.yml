@@ -1,0 +1,62 @@
+name: Build with sourcekiln
+description: Build one target from pinned source, prove it, and pack it.
+
+inputs:
+  target:
+    description: Such as opencv-cuda.
+    required: true
+  arguments:
+    description: More of kiln's options, one word a line, such as --cuda-arch=8.6.
+    default: ""
+  project:
+    description: The folder that holds kiln.toml.
+    default: .
+  deadline:
+    description: Stop the build after this long, so that the cache is still saved. Not on Windows.
+    default: 5h30m
+
+outputs:
+  prefix:
+    description: Where the target is installed.
+    value: ${{ steps.build.outputs.prefix }}
+  package:
+    description: The archive.
+    value: ${{ steps.build.outputs.package }}
+
+runs:
+  using: composite
+  steps:
+    - uses: astral-sh/setup-uv@68559e99cc807c1eb7e9238fd43a15bba460eec2 # v10.3.3
+      with:
+        enable-cache: false
+        ignore-empty-workdir: true
+    - id: plan
+      name: Install sourcekiln
+      shell: bash
+      working-directory: ${{ inputs.project }}
+      env:
+        TARGET: ${{ inputs.target }}
+        ARGUMENTS: ${{ inputs.arguments }}
+      run: bash "$GITHUB_ACTION_PATH/steps.sh" plan
+    - uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ steps.plan.outputs.cache }}
+        key: ${{ steps.plan.outputs.key }}-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: |
+          ${{ steps.plan.outputs.key }}-
+          ${{ steps.plan.outputs.any-key }}-
+    - id: build
+      name: Build, prove and pack
+      shell: bash
+      working-directory: ${{ inputs.project }}
+      env:
+        TARGET: ${{ inputs.target }}
+        ARGUMENTS: ${{ inputs.arguments }}
+        DEADLINE: ${{ inputs.deadline }}
+      run: bash "$GITHUB_ACTION_PATH/steps.sh" build
+    # Also after a failure or the deadline: the next run then goes on from there.
+    - if: ${{ !cancelled() && steps.plan.outcome == 'success' }}
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ steps.plan.outputs.cache }}
+        key: ${{ steps.plan.outputs.key }}-${{ github.run_id }}-${{ github.run_attempt }}

@@ -1,0 +1,3 @@
+rules:
+  self-repository:
+    disable: true # actionlint does not know the `$/` form yet

@@ -1,0 +1,127 @@
+"""What sourcekiln itself costs, on projects where the compiler has little to do."""
+
+import os
+import shutil
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from measuring import CHECKOUT, KILN, Figures, cost_of, ratios, run, side_by_side
+
+_ONE_FILE = {
+    "source/CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(one C)\n"
+    "add_executable(one one.c)\ninstall(TARGETS one)\n",
+    "source/one.c": "int main(void) { return 0; }\n",
+    "kiln.toml": '[recipes.one]\nsource = { path = "source" }\n',
+    "conanfile.py": """\
+from conan import ConanFile
+from conan.tools.cmake import CMake, CMakeToolchain, cmake_layout
+
+class One(ConanFile):
+    name, version, exports_sources = "one", "1", "source/*"
+    settings = "os", "arch", "compiler", "build_type"
+
+    def layout(self):
+        cmake_layout(self, generator="Ninja", src_folder="source")
+
+    def generate(self):
+        CMakeToolchain(self, generator="Ninja").generate()
+
+    def build(self):
+        CMake(self).configure()
+        CMake(self).build()
+
+    def package(self):
+        CMake(self).install()
+""",
+    "recipe.yaml": """\
+package: {name: one, version: "1"}
+source: {path: source}
+build:
+  script: cmake -G Ninja -B b -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=$PREFIX && cmake --build b -t install
+""",
+}
+_REPORTING_MEMORY = """\
+import resource, sys
+from sourcekiln.cli import main
+status = main()
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+sys.exit(status)
+"""
+
+
+def _write(folder: Path, texts: dict[str, str]) -> None:
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def idle(folder: Path) -> Figures:
+    _write(folder, _ONE_FILE)
+    base = 'python -c "import invoke"'
+    actions = {
+        base: partial(run, sys.executable, "-c", "import invoke", cwd=folder),
+        "kiln install, one file": partial(run, KILN, "install", cwd=folder),
+        "kiln install opencv-cpu": partial(run, KILN, "install", "opencv-cpu", cwd=CHECKOUT),
+        "invoke install, opencv-cpu": partial(run, KILN.with_name("invoke"), "install", cwd=CHECKOUT),
+    }
+    figures = ratios(side_by_side(actions, 31), base)
+    run(KILN, "clean", cwd=folder)
+    return figures
+
+
+def one_file(folder: Path) -> Figures:
+    """All use the machine's compiler, CMake and Ninja, and start with nothing built or cached."""
+    _write(folder, _ONE_FILE)
+    home = folder / "home"
+    environment = os.environ | {"KILN_HOME": str(home), "CONAN_HOME": str(folder / "conan")}
+
+    def fresh() -> Path:
+        return Path(tempfile.mkdtemp(dir=folder))
+
+    def plain() -> None:
+        build = fresh()
+        run("cmake", "-G", "Ninja", "-S", "source", "-B", build, "-DCMAKE_BUILD_TYPE=Release", cwd=folder)
+        run("cmake", "--build", build, cwd=folder)
+        run("cmake", "--install", build, "--prefix", fresh(), cwd=folder)
+
+    def kiln() -> None:
+        for cached in filter(Path.exists, (home / "work", home / "ccache")):
+            cached.rename(fresh() / "old")
+        run(KILN, "install", "--toolchain", "system", "--prefix", fresh(), cwd=folder, env=environment)
+
+    def rattler() -> None:
+        arguments = ("--recipe", "recipe.yaml", "--channel", fresh().as_uri(), "--test", "skip")
+        run("rattler-build", "build", *arguments, "--output-dir", fresh(), cwd=folder)
+
+    actions: dict[str, Callable[[], object]] = {"CMake and Ninja": plain, "kiln": kiln}
+    if shutil.which("conan"):
+        run("conan", "profile", "detect", cwd=folder, env=environment)
+        run("conan", "remote", "remove", "*", cwd=folder, env=environment)
+        actions["Conan"] = partial(run, "conan", "create", ".", "--no-remote", cwd=folder, env=environment)
+    if shutil.which("rattler-build"):
+        actions["rattler-build"] = rattler
+    missing = {peer: "not run: it is not on PATH" for peer in ("Conan", "rattler-build") if peer not in actions}
+    return ratios(side_by_side(actions, 9), "CMake and Ninja") | missing
+
+
+def scale(folder: Path) -> Figures:
+    """An archive of headers, all of which are installed."""
+    figures = {}
+    for count in (3_000, 30_000):
+        project = folder / str(count)
+        rules = "cmake_minimum_required(VERSION 3.16)\nproject(many NONE)\ninstall(DIRECTORY include DESTINATION .)\n"
+        headers = {f"many/include/{n // 100}/{n}.h": f"int value_{n};\n" * 100 for n in range(count)}
+        settings = '[recipes.many]\nsource = { url = "many.tar" }\n'
+        _write(project, headers | {"many/CMakeLists.txt": rules, "kiln.toml": settings})
+        with tarfile.open(project / "many.tar", "w") as tar:
+            tar.add(project / "many", "many")
+        run(KILN, "fetch", cwd=project)
+        for label in ("first install", "idle install"):
+            cost = cost_of(partial(run, sys.executable, "-c", _REPORTING_MEMORY, "install", cwd=project))
+            figures[f"{label}, {count} files"] = f"{cost.cpu:.2f} s of CPU, {int(cost.said.split()[-1]) // 1000} MB"
+        run(KILN, "clean", cwd=project)
+    return figures

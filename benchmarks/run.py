@@ -1,0 +1,45 @@
+"""Measure sourcekiln beside its peers: python benchmarks/run.py [NAME ...] [--output FILE]
+
+With no names it runs all of them, which takes an hour or two on two cores. Leave the machine idle meanwhile.
+docs/performance.md has the methods and the figures.
+"""
+
+import argparse
+import json
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import overhead
+import real_builds
+import run_time
+from measuring import Figures
+
+BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
+    "idle": overhead.idle,
+    "one-file": overhead.one_file,
+    "scale": overhead.scale,
+    "opencv-build": real_builds.opencv_build,
+    "opencv-speed": run_time.opencv_speed,
+    "libtorch-speed": run_time.libtorch_speed,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(BENCHMARKS))
+    parser.add_argument("--output", type=Path, help="also write the figures as JSON")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - BENCHMARKS.keys():
+        parser.error(f"no benchmark is called {min(unknown)}")
+    results = {}
+    for name in arguments.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(prefix="kiln-benchmark-") as folder:
+            results[name] = BENCHMARKS[name](Path(folder))
+            print(name, *(f"  {label:58} {value}" for label, value in results[name].items()), sep="\n", flush=True)
+    if arguments.output:
+        arguments.output.write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()

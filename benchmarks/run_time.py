@@ -1,0 +1,44 @@
+"""How fast the built libraries run, beside their makers' wheels.
+
+Ours is called from C++, built with the machine's compiler. The wheel is called from Python, in the interpreter that
+PEER_PYTHON names. Each call takes milliseconds, so the language does not count.
+"""
+
+import os
+import sys
+from pathlib import Path
+from statistics import median
+
+from measuring import CHECKOUT, KILN, Figures, run
+
+_PROGRAMS = Path(__file__).with_name("programs")
+_ROUNDS = 7
+
+
+def _compare(folder: Path, recipe: str, module: str) -> Figures:
+    python, peer = os.environ.get("PEER_PYTHON", sys.executable), _PROGRAMS / f"time_{recipe}.py"
+    if "None" in run(python, "-c", f"import importlib.util as u; print(u.find_spec({module!r}) and 1)", cwd=folder):
+        return {"not run": f"{python} has no {module}; set PEER_PYTHON"}
+    run(KILN, "install", f"{recipe}-cpu", cwd=CHECKOUT)
+    settings = (f"-DCMAKE_PREFIX_PATH={CHECKOUT}/install/{recipe}-cpu", f"-DRECIPE={recipe}")
+    run("cmake", "-G", "Ninja", "-S", _PROGRAMS, "-B", folder, "-DCMAKE_BUILD_TYPE=Release", *settings, cwd=folder)
+    run("cmake", "--build", folder, cwd=folder)
+    times: dict[str, dict[str, list[float]]] = {}
+    for _ in range(_ROUNDS):
+        for line in (run(folder / "timed", cwd=folder) + run(python, peer, cwd=folder)).splitlines():
+            who, name, milliseconds = line.split("\t")
+            times.setdefault(name, {}).setdefault(who, []).append(float(milliseconds))
+    figures = {}
+    for name, by_who in times.items():
+        ours = median(by_who.pop("ours"))
+        for who, each in by_who.items():
+            figures[f"{name}, against {who}"] = f"{ours:.2f} ms, {median(each):.2f} ms: {ours / median(each):.2f} times"
+    return figures
+
+
+def opencv_speed(folder: Path) -> Figures:
+    return _compare(folder, "opencv", "cv2")
+
+
+def libtorch_speed(folder: Path) -> Figures:
+    return _compare(folder, "libtorch", "torch")

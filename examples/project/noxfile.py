@@ -1,0 +1,3 @@
+from sourcekiln.nox import register_sessions
+
+register_sessions()
