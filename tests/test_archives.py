@@ -129,3 +129,16 @@ def test_what_macos_adds_to_an_archive_does_not_count(tmp_path):
         tmp_path, {"clean": tarball({"a": "x"}), "mac": tarball({"t/a": "x", "._t": "", "__MACOSX/t": ""}, top="")}
     )
     assert archive_tree_hash(tmp_path / "mac") == archive_tree_hash(tmp_path / "clean")
+
+
+def test_a_deb_gives_the_files_that_it_would_install(tmp_path):
+    data = tarball({"include/a.h": "a", "lib/b": "b"}, "./usr/", "w:xz")
+    members = {"debian-binary": b"2.0\n", "control.tar.xz": b"odd", "data.tar.xz": data}
+    deb = b"!<arch>\n" + b"".join(
+        f"{name:48}{len(content):<10}`\n".encode() + content + b"\n" * (len(content) % 2)
+        for name, content in members.items()
+    )
+    write_tree(tmp_path, {"whole.deb": deb, "short.deb": deb[:100]})
+    assert (unpack(tmp_path / "whole.deb", tmp_path / "out") / "include/a.h").read_text() == "a"
+    with pytest.raises(BadArchive, match="not a whole"):
+        unpack(tmp_path / "short.deb", tmp_path / "other")

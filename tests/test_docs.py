@@ -6,10 +6,10 @@ import pytest
 from client import CHECKOUT
 
 from sourcekiln import Variant
-from sourcekiln.frontend.arguments import SWITCHES
+from sourcekiln.frontend.arguments import SWITCHES, make_parser
 from sourcekiln.model.validation import convert
 from sourcekiln.settings.schema import ProjectTable, RecipeTable
-from sourcekiln.tasks.table import TASKS
+from sourcekiln.tasks.table import TASK_FLAGS, TASKS
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
@@ -31,7 +31,7 @@ def test_every_task_and_option_is_in_the_manual():
 def test_links_lead_somewhere_and_settings_are_valid(page):
     text = page.read_text()
     assert [link for link in re.findall(r"\]\(([\w./-]+)[)#]", text) if not (page.parent / link).exists()] == []
-    for example in re.findall(r"```toml\n((?:default|\[recipes).*?)```", text, re.DOTALL):
+    for example in re.findall(r"```toml\n((?:default|binary-cache|\[recipes).*?)```", text, re.DOTALL):
         for table in convert(tomllib.loads(example), ProjectTable, page.name).recipes.values():
             convert(table, RecipeTable, page.name)
 
@@ -41,3 +41,10 @@ def test_the_python_recipe_in_the_manual_loads():
     names = {}
     exec(code, names)
     assert names["recipe"].build(Variant("1.0", "cuda", {"fast": False})).defines["WITH_CUDA"]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_tasks_help_has_its_own_options_and_no_other_tasks(task):
+    text = make_parser([task]).format_help()
+    shown = {flag for flag in TASK_FLAGS if re.search(rf"^  --{flag.replace('_', '-')}\b", text, re.MULTILINE)}
+    assert shown == set(TASKS[task].flags) and TASKS[task].help in text and "--cuda-arch" in text

@@ -132,6 +132,22 @@ def test_a_debian_file_comes_from_the_configured_mirror(get, server):
     assert get(Debian("demo", "old", sha256(BODY)), network="mirrors", debian_mirror=server.url) == BODY
 
 
+def test_a_binary_package_comes_from_the_configured_mirror(get, server):
+    index = (
+        f"Package: a\nFilename: pool/a.deb\nSHA256: 0\n\nPackage: demo\nFilename: pool/d.deb\nSHA256: {sha256(BODY)}\n"
+    )
+    server.files |= {"/dists/old/main/binary-amd64/Packages.xz": lzma.compress(index.encode()), "/pool/d.deb": BODY}
+    assert get(Debian("demo", "old", sha256(BODY), "amd64"), network="mirrors", debian_mirror=server.url) == BODY
+
+
+def test_a_wheel_is_chosen_by_its_tag(get, server, monkeypatch):
+    names = ("demo-1.0-cp311-cp311-win_amd64.whl", "demo-1.0-py3-none-any.whl", "demo-1.0.zip")
+    server.files["/simple/demo/"] = "".join(f'<a href="/{name}">{name}</a>' for name in names).encode()
+    server.files[f"/{names[1]}"] = BODY
+    monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple")
+    assert get(PyPI("demo", "1.0", wheel="py3-none-any"), network="mirrors") == BODY
+
+
 def test_credentials_are_never_shown_or_stored(project, server):
     url = server.publish(tarball(DEMO))["url"].replace("//", "//me:hunter2@") + "?token=hunter2"
     project.demo(source={"url": url})

@@ -16,9 +16,7 @@ from sourcekiln import report
 from sourcekiln.errors import UsageError
 from sourcekiln.frontend.arguments import SWITCHES, parse, require_flags_used
 from sourcekiln.frontend.driver import Driver, exit_status
-from sourcekiln.tasks.table import TASKS
-
-_TASK_FLAGS = {flag for task in TASKS.values() for flag in task.flags}
+from sourcekiln.tasks.table import TASK_FLAGS, TASKS
 
 
 def collection() -> Collection:
@@ -51,7 +49,7 @@ def _task(name: str, start: Path, drivers: dict[tuple[str, ...], Driver]) -> Tas
             raise Exit(code=status)
 
     switches = {flag.replace("-", "_"): switch for flag, switch in SWITCHES.items()}
-    names = {flag: switch for flag, switch in switches.items() if flag not in _TASK_FLAGS - set(TASKS[name].flags)}
+    names = {flag: switch for flag, switch in switches.items() if flag not in TASK_FLAGS - set(TASKS[name].flags)}
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(n, kind, default=None if s.value else False) for n, s in names.items()]
     body.__signature__ = inspect.Signature([inspect.Parameter("context", kind), *parameters])  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 from sourcekiln.errors import UsageError, nearest, unknown_name
 from sourcekiln.model.options import Options
 from sourcekiln.tasks.call import Flags
-from sourcekiln.tasks.table import TAKE_AN_OPERAND, TASKS
+from sourcekiln.tasks.table import TAKE_AN_OPERAND, TASK_FLAGS, TASKS
 
 
 class Switch(NamedTuple):
@@ -79,12 +79,15 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(message, "`kiln --help` lists the options")
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser(described: Sequence[str] = ()) -> argparse.ArgumentParser:
+    """Its help covers the `described` tasks, or else all."""
+    tasks = {name: task for name, task in TASKS.items() if name in described} or TASKS
+    hidden = TASK_FLAGS - {flag for task in tasks.values() for flag in task.flags}
     parser = _Parser(
         prog="kiln",
         usage="kiln TASK... [TARGET...] [OPTION...]",
         description="Build native libraries from pinned source, and prove the result.\n\ntasks:\n"
-        + "\n".join(f"  {name:11}{task.help}" for name, task in TASKS.items()),
+        + "\n".join(f"  {name:11}{task.help}" for name, task in tasks.items()),
         epilog="Example: kiln fetch build install opencv-cuda --cuda-arch 8.6",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
@@ -92,11 +95,12 @@ def make_parser() -> argparse.ArgumentParser:
     )
     for name, switch in SWITCHES.items():
         names = [*([switch.short] if switch.short else []), f"--{name}"]
+        shown = argparse.SUPPRESS if name.replace("-", "_") in hidden else switch.help
         if switch.value:
             action = "append" if switch.repeats else "store"
-            parser.add_argument(*names, action=action, metavar=switch.value, help=switch.help)
+            parser.add_argument(*names, action=action, metavar=switch.value, help=shown)
         else:
-            parser.add_argument(*names, action="store_true", help=switch.help)
+            parser.add_argument(*names, action="store_true", help=shown)
     return parser
 
 
@@ -109,7 +113,7 @@ def _assignments(texts: Sequence[str], flag: str) -> dict[str, str]:
 
 def parse(arguments: Sequence[str], typed_in: Path, chain: Sequence[str] = ()) -> Invocation:
     """`chain` has the tasks that a front end has taken out of the arguments already."""
-    namespace, words = make_parser().parse_known_args([word for word in arguments if word != "--"])
+    namespace, words = make_parser([*chain, *arguments]).parse_known_args([word for word in arguments if word != "--"])
     values: dict[str, Any] = vars(namespace)
     operand = None
     after = [index + 1 for index, word in enumerate(words) if word in TAKE_AN_OPERAND]

@@ -43,6 +43,8 @@ TASKS = {
     "uninstall": Task("installed", "Remove an install's own files."),
     "clean": Task("cleaning", "Remove this project's work trees; with --all, the caches too.", ("all", "limit")),
 }
+TASK_FLAGS = {flag for task in TASKS.values() for flag in task.flags}
+"""The options that belong to one or two tasks."""
 ONCE_FOR_ALL_TARGETS = {"targets", "matrix"}
 TAKE_AN_OPERAND = {"explain", "which"}
 

@@ -123,6 +123,7 @@ def _build(variant: Variant) -> Build:
         before_configure=[source.require_submodules],
         expect=_expectations(variant),
         after_install=[steps.add_cpuinfo] if assembled else [],
+        opened_libraries=["libnvrtc-builtins.so.??.?", "libcudnn_*.so.9"] if variant.cuda else [],
         smoke_project=_HERE / "smoke",
         smoke=[Smoke("libtorch", ("libexec/kiln/libtorch/libtorch-smoke", variant.backend))],
         summary={"left out": ", ".join((*_LEFT_OUT, *_NOT_USED))},
