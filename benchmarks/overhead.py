@@ -21,7 +21,7 @@ from conan import ConanFile
 from conan.tools.cmake import CMake, CMakeToolchain, cmake_layout
 
 class One(ConanFile):
-    name, version, exports_sources = "one", "1", "source/*"
+    name, version, exports_sources = "one", "1.0", "source/*"
     settings = "os", "arch", "compiler", "build_type"
 
     def layout(self):
@@ -68,7 +68,7 @@ def idle(folder: Path) -> Figures:
         "kiln install opencv-cpu": partial(run, KILN, "install", "opencv-cpu", cwd=CHECKOUT),
         "invoke install, opencv-cpu": partial(run, KILN.with_name("invoke"), "install", cwd=CHECKOUT),
     }
-    figures = ratios(side_by_side(actions, 31), base)
+    figures = ratios(side_by_side(actions, 15), base)
     run(KILN, "clean", cwd=folder)
     return figures
 
@@ -105,7 +105,7 @@ def one_file(folder: Path) -> Figures:
     if shutil.which("rattler-build"):
         actions["rattler-build"] = rattler
     missing = {peer: "not run: it is not on PATH" for peer in ("Conan", "rattler-build") if peer not in actions}
-    return ratios(side_by_side(actions, 9), "CMake and Ninja") | missing
+    return ratios(side_by_side(actions, 5), "CMake and Ninja") | missing
 
 
 def scale(folder: Path) -> Figures:

@@ -12,7 +12,7 @@ from statistics import median
 from measuring import CHECKOUT, KILN, Figures, run
 
 _PROGRAMS = Path(__file__).with_name("programs")
-_ROUNDS = 7
+_ROUNDS = 3
 
 
 def _compare(folder: Path, recipe: str, module: str) -> Figures:

@@ -2,6 +2,7 @@
 
 python scripts/support_table.py smoke opencv-cpu [--prefix DIR]      record what is installed
 python scripts/support_table.py configure opencv-cpu [OPTION...]     record a configure and its gate
+python scripts/support_table.py verify TARGET --prefix /usr          record the checks on a distribution's build
 python scripts/support_table.py                                      only write docs/support.md
 """
 
@@ -34,6 +35,8 @@ class Run(msgspec.Struct, omit_defaults=True):
     not_run: list[str] = []
     cuda: str = ""
     device: str = ""
+    foreign: bool = False
+    """The checks ran on a library that somebody else built."""
 
 
 def spelled(request: BuildOptions) -> str:
@@ -59,11 +62,10 @@ def record(arguments: list[str]) -> Run:
     session = Session(Path.cwd(), options)
     recipe, backend = session.registry.resolve(target)
     manifest = read_manifest(session.prefix_of(recipe, backend), recipe.name)
-    assert manifest
     checks = {status: [c for c in result["checks"] if c["status"] == status] for status in ("passed", "not-run")}
-    run = Run(target, spelled(manifest.request), str(date.today()))
+    run = Run(target, spelled(manifest.request) if manifest else "", str(date.today()), foreign=not manifest)
     run.passed, run.not_run = ([check["name"] for check in each] for each in checks.values())
-    if manifest.cuda:
+    if manifest and manifest.cuda:
         run.cuda = f"{manifest.cuda.toolkit} for {' '.join(manifest.cuda.architectures.spelled())}"
         run.device = driver.cards[0].name if (driver := devices.cuda_driver()) else ""
     elif backend == "opencl":
@@ -74,10 +76,11 @@ def record(arguments: list[str]) -> Run:
 def row(run: Run) -> str:
     options = f"`{run.options}`" if run.options else "defaults"
     if not run.passed:
-        return f"| `{run.target}` | {options} | {run.cuda} | configure and gate only | | | {run.day} |"
+        return f"| `{run.target}` | {options} | {run.cuda} | not yet built: configure and gate only | | | {run.day} |"
     device = "" if run.target.endswith("-cpu") else run.device or "none"
     smoke = f"{len(run.passed)} passed" + (f"; not run: {', '.join(run.not_run)}" if run.not_run else "")
-    return f"| `{run.target}` | {options} | {run.cuda} | yes | {smoke} | {device} | {run.day} |"
+    built = "not yet built: checked on Debian's package" if run.foreign else "yes"
+    return f"| `{run.target}` | {options} | {run.cuda} | {built} | {smoke} | {device} | {run.day} |"
 
 
 def read_runs() -> list[Run]:
@@ -88,7 +91,7 @@ def page(runs: list[Run]) -> str:
     lines = ["| Target | Options | CUDA | Built | Smoke checks | Run on device | Day |", "|---" * 7 + "|"]
     for target in Session(CHECKOUT, {}).registry.targets():
         own = sorted((run for run in runs if run.target == target), key=lambda run: (not run.passed, run.options))
-        lines += list(map(row, own)) or [f"| `{target}` | | | not yet built: no run is recorded | | | |"]
+        lines += list(map(row, own)) or [f"| `{target}` | | | not yet built | | | |"]
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n" + "\n".join(lines) + "\n"
 
 
