@@ -70,6 +70,7 @@ def test_a_work_root_gives_cuda_the_same_bytes_without_the_sandbox(project, tmp_
     project.demo(KERNEL, top=settings, backends={"cuda": {}}, smoke=["bin/none"])
     project.kiln("install", "demo-cuda", "--cuda-arch", "8.6")
     assert project.json("reproduce", "demo-cuda")["different"] == {}
+    assert files_of(project, "demo-cuda")["lib/libkernel.so"]["executable"]  # as in the sandbox, whatever the host is
 
 
 def test_targets_take_turns_in_a_work_root(project, host_compiler, tmp_path):

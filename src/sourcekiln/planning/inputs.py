@@ -19,6 +19,8 @@ ENGINE_REVISION = "1"
 """Raise it when a change to sourcekiln alters what the same inputs produce."""
 INSTALL_LAYOUT = "2"
 """The same, for a change that only the install stage sees."""
+UNSANDBOXED_REVISION = "2"
+"""The same, for one that only builds without the sandbox see."""
 _READ_BY_CMAKE = re.compile(r"CMakeLists\.txt$|\.(cmake|in)$")
 
 
@@ -75,6 +77,8 @@ def _configuration(plan: Plan) -> Inputs:
     else:
         inputs |= {"toolchain": "system"} | system.identify(toolchain.programs)
     inputs["sandbox"] = "on" if toolchain.sandboxed else "off"
+    if not toolchain.sandboxed:
+        inputs["sandbox stand-in"] = UNSANDBOXED_REVISION
     if toolchain.root:
         inputs["work root"] = toolchain.root.as_posix()
     if plan.native_cpu:

@@ -121,4 +121,5 @@ def _defines(space: Workspace, toolchain: Toolchain) -> dict[str, str]:
         defines |= {f"CMAKE_{language}_COMPILER_LAUNCHER": Path(launcher).as_posix() for language in _LANGUAGES}
     if toolchain.locked and not space.sandbox:
         defines["CMAKE_IGNORE_PREFIX_PATH"] = "/;/usr;/usr/local;/opt"
+        defines["CMAKE_INSTALL_SO_NO_EXE"] = "0"  # or libraries get another mode on Debian's kin
     return defines

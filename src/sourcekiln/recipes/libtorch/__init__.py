@@ -144,7 +144,10 @@ recipe = Recipe(
         "opencl": "PyTorch has no OpenCL backend",
         **dict.fromkeys(OTHER_PLATFORMS, "its default source has cpuinfo only as a binary for x86-64 Linux"),
     },
-    unbuilt=dict.fromkeys(("cuda", "cudnn"), "it passes configure and the gate, and has never been linked"),
+    unbuilt={
+        "cuda": "it passes configure and the gate, and three of its CUDA files compile; it has never been linked",
+        "cudnn": "it has only been planned",
+    },
     options={
         "quick": Option(False, "Build at -O1 with no vector kernels: sooner done, slower to run."),
         "vectors": Option("avx2", "The widest kernels to build. The CPU picks among them at run time.", (*_VECTORS,)),
