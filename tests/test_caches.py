@@ -149,6 +149,7 @@ def test_a_worker_gives_the_same_bytes_and_a_dead_one_falls_back(project, collea
     assert "0 on workers" in alone.kiln("install", "--workers", f"127.0.0.1:{free_port()}").stderr
     for name in ("bin/tool", "lib/libdemo.so"):
         assert (alone.prefix() / name).read_bytes() == (project.prefix() / name).read_bytes()
+    assert project.json("reproduce", "--workers", f"127.0.0.1:{free_port()}", "--deadline", "2m")["different"] == {}
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,10 @@ _FOLDER = ROOT / "distcc"
 _COMPILER_PACKAGES = re.compile(r"(gcc|gxx|binutils)_impl_.*")
 _WORKER = re.compile(r"(?P<host>\w[\w.-]*)(:(?P<port>\d{1,5}))?(/(?P<slots>[1-9]\d{0,2}))?", re.ASCII)
 # Anything but GCC stays here, and still waits for one of this machine's slots.
+# With the other clock of `reproduce`, distcc would never see a dead worker's mark as recent, and try it for ever.
 _CLIENT = """\
 #!/bin/sh
+unset LD_PRELOAD
 compiler=$1
 shift
 if [ -e {compilers}/"${{compiler##*/}}" ]; then
