@@ -4,7 +4,7 @@ import subprocess
 import time
 
 import pytest
-from client import DEMO, FIX, tarball
+from client import DEMO, FIX, cmake, tarball
 from conftest import new_project
 
 from sourcekiln.build.profile import step_seconds
@@ -117,6 +117,23 @@ def test_checkouts_and_backends_share_the_local_cache(project, colleague, sandbo
     other = colleague()
     other.env["KILN_HOME"] = str(project.home)
     assert "2 of 2 compiles from the cache" in other.kiln("build", "demo-opencl").stderr
+
+
+def test_a_precompiled_header_never_comes_from_another_configuration(project, colleague, namespaces):
+    rules = "configure_file(word.h.in word.h)\nadd_executable(tool tool.c)\ninstall(TARGETS tool)\n"
+    source = {
+        "CMakeLists.txt": cmake(rules + "target_precompile_headers(tool PRIVATE ${CMAKE_BINARY_DIR}/word.h)"),
+        "word.h.in": '#include <stdio.h>\n#define WORD "@WORD@"\n',
+        "tool.c": "int main(void) { return puts(WORD) < 0; }\n",
+    }
+    project.demo(source)
+    for word in ("first", "second"):
+        project.kiln("install", "-D", f"WORD={word}")
+        assert project.says() == word
+    other = colleague()
+    other.env["KILN_HOME"] = str(project.home)
+    assert "2 of 2 compiles from the cache" in other.kiln("install", "-D", "WORD=first").stderr
+    assert other.says() == "first"
 
 
 def test_several_targets_download_their_source_once(project, server):

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 from client import DEMO, cmake
@@ -8,7 +9,10 @@ from client import DEMO, cmake
 ASSERTING = {
     **DEMO,
     "demo.c": DEMO["demo.c"] + "const char *place = __FILE__, *day = __DATE__;\n",
-    "CMakeLists.txt": DEMO["CMakeLists.txt"].replace("demo C", "demo C CXX").replace("demo.c)", "demo.c more.cpp)"),
+    "CMakeLists.txt": DEMO["CMakeLists.txt"].replace("demo C", "demo C CXX").replace("demo.c)", "demo.c more.cpp)")
+    + "add_library(still STATIC still.c a_long_name_for_an_archive_member.c)\ninstall(TARGETS still)\n",
+    "a_long_name_for_an_archive_member.c": "int other(void) { return 2; }\n",
+    "still.c": "int still(void) { return 1; }\n",
     "more.cpp": "#include <string>\nstd::string more() { return std::string(__FILE__) + __TIME__; }\n",
 }
 THIS_YEAR = 'execute_process(COMMAND date "+built in %Y" OUTPUT_VARIABLE DEMO_WORD OUTPUT_STRIP_TRAILING_WHITESPACE)'
@@ -33,6 +37,16 @@ def test_c_and_cxx_give_the_same_bytes(project, sandbox, request):
     assert json.loads(done.stdout)["different"] == {} and json.loads(done.stdout)["files"] == len(files_of(project))
     assert re.search(r"\b0 of \d compiles from the cache", done.stderr)
     assert not list(project.home.glob("work/*/*.reproduce"))
+
+
+def test_a_static_library_still_links_without_its_stamps(project, host_compiler):
+    project.demo(ASSERTING)
+    project.write({"main.c": "int still(void), other(void);\nint main(void) { return still() + other(); }\n"})
+    project.kiln("install")
+    library = project.prefix() / "lib/libstill.a"
+    assert subprocess.check_output(["ar", "tv", library], text=True).count("rw-r--r-- 0/0") == 2
+    subprocess.run(["cc", "main.c", library, "-o", "main"], cwd=project.root, check=True)
+    assert subprocess.run([project.root / "main"]).returncode == 3
 
 
 def test_a_date_in_a_library_is_named_with_its_section_and_text(project, host_compiler):

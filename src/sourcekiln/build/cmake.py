@@ -10,6 +10,7 @@ from sourcekiln.model.recipe import ROOT, Value
 from sourcekiln.model.workspace import STAGE
 
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
+_PRECOMPILED_BY_GCC = re.compile(rb"cmake_pch\w*\.h\w*\.gch")
 _UNUSED_HEADING = "Manually-specified variables were not used by the project"
 
 
@@ -41,6 +42,15 @@ def cached_names(build: Path) -> list[str]:
     return re.findall(r"^([\w.-]+):(?:BOOL|STRING|PATH|FILEPATH)=", cache, re.MULTILINE)
 
 
+def _cache_variables(build: Path) -> dict[str, str]:
+    """ccache compares preprocessed text, which lacks the macros that GCC keeps in a precompiled header.
+
+    It would then hand out the header of another configuration. Its depend mode compares the files themselves.
+    """
+    precompiles = _PRECOMPILED_BY_GCC.search((build / "build.ninja").read_bytes())
+    return {"CCACHE_DEPEND": "1", "CCACHE_NAMESPACE": "precompiled"} if precompiles else {}
+
+
 def compile_all(runner: Runner, build: PurePosixPath, jobs: int) -> None:
     done = 0
     with report.progress(runner.target, "step") as advance:
@@ -51,7 +61,8 @@ def compile_all(runner: Runner, build: PurePosixPath, jobs: int) -> None:
                 advance(int(step[1]) - done, int(step[2]))
                 done = int(step[1])
 
-        runner.run([runner.space.cmake, "--build", build, "--parallel", str(jobs)], on_line=watch)
+        variables = _cache_variables(runner.space.real(build))
+        runner.run([runner.space.cmake, "--build", build, "--parallel", str(jobs)], variables, watch)
 
 
 def install(runner: Runner, build: PurePosixPath) -> None:

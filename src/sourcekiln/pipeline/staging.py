@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from sourcekiln import files
 from sourcekiln.artifacts.libraries import Bundler
 from sourcekiln.artifacts.relocate import relocate, require_inside_prefix
+from sourcekiln.artifacts.static_libraries import neutralise_stamps
 from sourcekiln.build import cmake
 from sourcekiln.build.runner import Runner
 from sourcekiln.checks.device_code import check_architectures
@@ -35,6 +36,10 @@ def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jo
 
     bundler = Bundler(space, patchelf)
     _require_device_code(plan, bundler.prefix)
+    for path in files.walk_files(bundler.prefix):
+        # A step may have linked in a file of the toolchain, which must not change.
+        if path.suffix == ".a" and not path.is_symlink() and path.stat().st_nlink == 1:
+            neutralise_stamps(path)
     bundler.make_self_contained()
     bundler.add_opened(plan.build.opened_libraries)
     if space.toolchain:

@@ -15,7 +15,7 @@ from sourcekiln.model.recipe import Step
 from sourcekiln.store.tree import list_source_folder, tree_hash
 from sourcekiln.toolchain import system
 
-ENGINE_REVISION = "1"
+ENGINE_REVISION = "2"
 """Raise it when a change to sourcekiln alters what the same inputs produce."""
 INSTALL_LAYOUT = "2"
 """The same, for a change that only the install stage sees."""
