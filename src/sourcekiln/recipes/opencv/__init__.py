@@ -96,6 +96,8 @@ def _defines(variant: Variant, selection: Selection) -> dict[str, Value | None]:
         **{f"BUILD_{name}": False for name in _NEVER_BUILT},
         **{f"WITH_{name}": False for name in _NEVER_USED},
     }
+    if variant.locked and variant.platform == "linux-64":
+        defines["OPENCV_CMAKE_HOOKS_DIR"] = SOURCE / "cmake/faster"
     if variant.platform == "win-64":  # upstream would install into x64/vc17
         defines |= {
             "OPENCV_BIN_INSTALL_PATH": "bin",
@@ -164,7 +166,7 @@ def _build(variant: Variant) -> Build:
 
     return Build(
         source=source.parts(version, str(variant.options["origin"])),
-        patches=[Patch(patch_folder("opencv") / "no-downloads.patch")],
+        patches=[Patch(patch_folder("opencv") / name) for name in ("no-downloads.patch", "faster-with-gcc.patch")],
         packages=packages,
         defines=_defines(variant, selection) | {feature.switch: feature.wanted for feature in switches},
         reserved=_RESERVED,
@@ -181,7 +183,7 @@ def _build(variant: Variant) -> Build:
             "left out": "\n".join(f"{module}: {why}" for module, why in selection.left_out.items()),
             "without": "\n".join(f"{module}: {what}" for module, what in REDUCED.items() if module in modules),
         },
-        gigabytes_of_disk=2 if selection.is_preset else 0.8,
+        gigabytes_of_disk=3 if selection.is_preset else 2,
         gigabytes_per_job=2.5 if variant.cuda else 1.5,
     )
 
