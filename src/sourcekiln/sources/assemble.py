@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sourcekiln import files
@@ -53,9 +54,24 @@ def assemble(
                 raise KilnError(f"the source of {pinned.part.name} has no folder {pinned.part.subfolder!r}")
             if pinned.pulls:
                 content = _with_pulls(store, pinned, content, files.fresh_folder(scratch / f"merge-{index}"))
-            files.link_tree(content, tree / pinned.part.destination)
+            _place(content, tree / pinned.part.destination, is_shared=_is_needed_later(pinned, parts[index + 1 :]))
     for patch in patches:
         apply_patch(patch, tree, [pinned.part.destination for pinned in parts])
+
+
+def _is_needed_later(pinned: PinnedPart, later: Sequence[PinnedPart]) -> bool:
+    ours = Path(pinned.part.subfolder)
+    theirs = [Path(each.part.subfolder) for each in later]
+    return any(ours.is_relative_to(other) or other.is_relative_to(ours) for other in theirs)
+
+
+def _place(content: Path, destination: Path, *, is_shared: bool) -> None:
+    """One rename where that will do, in place of a link for each file."""
+    if not is_shared and content.resolve() == content:
+        with suppress(OSError):  # the destination has files already, or is on another disk
+            content.rename(destination)
+            return
+    files.link_tree(content, destination)
 
 
 def _unpack(archive: Path, folder: Path, name: str) -> Path:

@@ -11,7 +11,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
 from sourcekiln import files, report
@@ -94,8 +94,8 @@ def _check_limits(count: int, size: int) -> None:
 
 
 def _inside(path: str) -> str:
-    native = PureWindowsPath(path) if os.name == "nt" else Path(path)
-    if native.anchor or ".." in native.parts or not native.parts:
+    steps = path.replace(os.sep, "/").split("/")  # pathlib would take a fifth of the time to unpack
+    if not steps[0] or os.path.splitdrive(path)[0] or ".." in steps or set(steps) <= {"", "."}:
         raise BadArchive(f"the archive's {path!r} lies outside its folder")
     return posixpath.normpath(path)
 
@@ -144,20 +144,17 @@ def archive_tree_hash(archive: Path) -> str:
 def unpack(archive: Path, folder: Path) -> Path:
     """Unpack into an empty folder, and return the root of the tree: the top folder, if there is one."""
     written: set[str] = set()
+    folders: set[str] = set()
     links: dict[str, str] = {}
     try:
         for member in _members(archive):
             if member.kind == "link":  # made last, so that nothing is ever written through one
                 links[member.path] = member.target
                 continue
-            path = folder / member.path
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if member.content is None:
-                shutil.copy(folder / _inside(member.target), path)
-            else:
-                with path.open("wb") as stream:
-                    shutil.copyfileobj(member.content, stream)
-                path.chmod(0o755 if member.kind == "exec" else 0o644)
+            if (parent := posixpath.dirname(member.path)) not in folders:
+                (folder / parent).mkdir(parents=True, exist_ok=True)
+                folders.add(parent)
+            _write(member, folder)
             written.add(member.path)
         root = folder / _top_folder([*written, *links])
         _make_links(folder, root, links)
@@ -166,6 +163,16 @@ def unpack(archive: Path, folder: Path) -> Path:
     except (FileExistsError, NotADirectoryError, IsADirectoryError, FileNotFoundError) as error:
         raise BadArchive(f"the archive's entries contradict each other at {error.filename}") from None
     return root
+
+
+def _write(member: _Member, folder: Path) -> None:
+    path = f"{folder}/{member.path}"
+    if member.content is None:
+        shutil.copy(folder / _inside(member.target), path)
+        return
+    with open(path, "wb") as stream:  # noqa: PTH123
+        shutil.copyfileobj(member.content, stream)
+    os.chmod(path, 0o755 if member.kind == "exec" else 0o644)  # noqa: PTH101
 
 
 def _make_links(folder: Path, root: Path, links: dict[str, str]) -> None:
