@@ -70,6 +70,17 @@ def test_someone_elses_manifest_is_checked_with_their_options(project, host_comp
     assert list(project.json("reproduce", "--against", theirs, status=1)["different"]) == ["bin/tool"]
 
 
+def test_a_build_by_an_earlier_release_is_compared_all_the_same(project):
+    project.demo()
+    project.kiln("install")
+    path = project.prefix() / "share/kiln/demo.json"
+    manifest = json.loads(path.read_text())
+    manifest["inputs"]["engine"] = "1"
+    path.write_text(json.dumps(manifest))
+    done = project.kiln("reproduce")
+    assert "another release of sourcekiln" in done.stderr and "files are the same" in done.stdout
+
+
 def test_changed_settings_are_named_before_anything_is_built(project):
     project.demo()
     project.kiln("install")

@@ -69,6 +69,6 @@ def install(target: str | None = None, *, project: Path | str = ".", **options: 
 def smoke(target: str | None = None, *, project: Path | str = ".", **options: Unpack[Options]) -> list[Check]:
     """Prove the install by running it. A failed check raises SmokeFailed, which holds all the checks."""
     checks = installed.run_checks(call := _call(target, project, options))
-    if any(check.status == "failed" for check in checks):
-        raise SmokeFailed(str(call.target), checks)
+    if failure := proving.failure_of(str(call.target), checks):
+        raise failure
     return checks

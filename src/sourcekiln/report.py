@@ -49,11 +49,6 @@ def section(title: str) -> Iterator[None]:
             _write(actions.command("endgroup"))
 
 
-def summarise(target: str, step: str, result: str) -> None:
-    """One row for a CI job's summary page."""
-    actions.add_to_summary(target, step, result)
-
-
 def note(text: str) -> None:
     _write(actions.command("notice", text) if actions.is_running() else "note:  " + text.replace("\n", "\n       "))
 

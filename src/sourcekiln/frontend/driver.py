@@ -54,7 +54,7 @@ class Driver:
             for line in outcome.text:
                 print(actions.inert(line), file=sys.stderr if self._json else sys.stdout, flush=True)
             for check in outcome.checks:
-                report.summarise(str(call.target), check.name, f"{check.status}: {check.detail}".rstrip(": "))
+                actions.add_to_summary(str(call.target), check.name, f"{check.status}: {check.detail}".rstrip(": "))
             if self._junit and outcome.checks:
                 from sourcekiln.checks.junit import write_junit
 

@@ -4,14 +4,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from sourcekiln import files, report
+from sourcekiln import actions, files, report
 from sourcekiln.artifacts.prefix import is_system_prefix
-from sourcekiln.errors import KilnError, first_few
+from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.manifest import Manifest, damaged_files, manifest_path, read_manifest, read_manifest_file
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.workspace import staged_prefix
 from sourcekiln.pipeline import stamps
-from sourcekiln.pipeline.proving import SmokeFailed, check_install
+from sourcekiln.pipeline.proving import check_install, failure_of
 from sourcekiln.planning.session import Session
 from sourcekiln.store.shared_folder import SharedFolder
 
@@ -45,9 +45,9 @@ class BinaryCache:
                 stamps.forget(plan, "install")
                 arrived = unpack(scratch / "entry", files.fresh_folder(plan.work / "stage/arriving"))
                 _require_whole(arrived, plan)
+            except UsageError:
+                raise
             except KilnError as error:
-                if error.exit_status != 1:
-                    raise
                 report.note(f"{plan.target} is not taken from the binary cache {self._folder.name}: {error.message}")
                 return False
         files.remove_tree(staged_prefix(plan.work))
@@ -57,7 +57,7 @@ class BinaryCache:
         self._asked[entry] = True
         took = report.duration(time.monotonic() - started)
         report.say(f"{plan.target}: taken from the binary cache ({took})")
-        report.summarise(plan.target, "binary cache", took)
+        actions.add_to_summary(plan.target, "binary cache", took)
         return True
 
     def prove_and_keep(self, prefix: Path, recipes: Sequence[str]) -> None:
@@ -65,8 +65,8 @@ class BinaryCache:
         for recipe in recipes:
             manifest = read_manifest_file(manifest_path(prefix, recipe))
             checks = check_install(prefix, manifest, None, require_device=False)
-            if any(check.status == "failed" for check in checks):
-                raise SmokeFailed(manifest.target, checks)
+            if failure := failure_of(manifest.target, checks):
+                raise failure
             report.say(f"{manifest.target}: no smoke check failed")
             self.keep(prefix, manifest)
 
@@ -84,9 +84,9 @@ class BinaryCache:
                     pack_files(prefix, names, scratch / "entry", "prefix", "zstd")
                     self._folder.put(scratch / "entry", entry)
                 report.say(f"{manifest.target}: stored in the binary cache")
+        except UsageError:
+            raise
         except KilnError as error:
-            if error.exit_status != 1:
-                raise
             report.note(f"{manifest.target} is not stored in the binary cache {self._folder.name}: {error.message}")
         self._asked[entry] = True
 

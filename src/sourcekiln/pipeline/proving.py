@@ -25,6 +25,10 @@ class SmokeFailed(KilnError):
         self.checks = checks
 
 
+def failure_of(target: str, checks: list[Check]) -> SmokeFailed | None:
+    return SmokeFailed(target, checks) if any(check.status == "failed" for check in checks) else None
+
+
 def run_programs(
     run: SmokeRun, folder: Path, programs: Sequence[Smoke], backend: Backend, *, require_device: bool
 ) -> Iterator[Check]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from sourcekiln import files, report
+from sourcekiln import actions, files, report
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import put_in_place
 from sourcekiln.build.jobs import default_jobs
@@ -35,7 +35,7 @@ class Pipeline:
         self._store = session.store
         self._plan = plan
         self._cache = None
-        if session.options.get("binary_cache"):
+        if session.options.get("binary_cache"):  # or an idle run would pay for the import
             from sourcekiln.pipeline.binary_cache import open_cache
 
             self._cache = open_cache(session)
@@ -102,7 +102,7 @@ class Pipeline:
             yield remarks
         took = ", ".join(filter(None, [report.duration(time.monotonic() - started), *remarks]))
         report.say(f"{plan.target}: {stage} done ({took})")
-        report.summarise(plan.target, stage, took)
+        actions.add_to_summary(plan.target, stage, took)
         self.ran.append(stage if plan is self._plan else f"{stage} of {plan.target}")
 
     def _fetch(self, plan: Plan) -> None:

@@ -12,7 +12,7 @@ from sourcekiln.model.manifest import Manifest, read_manifest
 from sourcekiln.model.options import Options, build_options
 from sourcekiln.model.plan import differences
 from sourcekiln.pipeline.binary_cache import open_cache
-from sourcekiln.pipeline.proving import SmokeFailed, check_install
+from sourcekiln.pipeline.proving import check_install, failure_of
 from sourcekiln.pipeline.run import summarise
 from sourcekiln.settings.load import anchored
 from sourcekiln.tasks.call import Call, Outcome
@@ -78,7 +78,7 @@ def checks_outcome(target: str, checks: list[Check]) -> Outcome:
     lines = [line.replace("\n", "\n" + " " * (width + 13)) for line in lines]
     statuses = [check.status for check in checks]
     counts = [f"{statuses.count(status)} {status}" for status in ("passed", "failed", "not-run") if status in statuses]
-    failure = SmokeFailed(target, checks) if "failed" in statuses else None
+    failure = failure_of(target, checks)
     return Outcome({"checks": checks}, [*lines, f"{target}: {', '.join(counts)}"], failure, checks)
 
 

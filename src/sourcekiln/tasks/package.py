@@ -8,7 +8,7 @@ from sourcekiln.artifacts.bundle import lay_out_package, smoke_only
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.manifest import Manifest, damaged_files, with_dependencies
 from sourcekiln.pipeline.bindings import write_wheels
-from sourcekiln.pipeline.proving import SmokeFailed, check_install
+from sourcekiln.pipeline.proving import check_install, failure_of
 from sourcekiln.store.archive import pack_files
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.installed import find_install
@@ -57,8 +57,8 @@ def _write_archive(call: Call, prefix: Path, stack: list[Manifest], output: Path
 def _require_enough(folder: Path, manifest: Manifest) -> None:
     """Only a run shows whether a program reads files that it does not link."""
     checks = check_install(folder, manifest, None, require_device=False)
-    if any(check.status == "failed" for check in checks):
+    if failure := failure_of(manifest.target, checks):
         raise KilnError(
-            f"cut down to its smoke programs, {SmokeFailed(manifest.target, checks).message}",
+            f"cut down to its smoke programs, {failure.message}",
             f"leave out --smoke-only, or install what they read in libexec/kiln/{manifest.recipe}",
         )

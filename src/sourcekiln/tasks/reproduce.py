@@ -8,7 +8,7 @@ from typing import cast, get_args
 import msgspec
 from msgspec import Struct
 
-from sourcekiln import files, process, report
+from sourcekiln import actions, files, process, report
 from sourcekiln.checks.difference import describe_difference, write_diffoscope_report
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.manifest import FOLDER, FileRecord, Manifest, manifest_path, read_manifest_file, with_dependencies
@@ -19,6 +19,7 @@ from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.installed import find_install, request_of
 
 _ISOLATION = ("sandbox", "work root", "paths taken out of")
+_RELEASE = ("engine", "install layout")
 _OTHER_SURROUNDINGS = {"TZ": "KILN-14", "LANG": "tr_TR.UTF-8", "LC_ALL": "", "PYTHONUTF8": "1"}
 _MOST_DESCRIBED = 20
 
@@ -62,14 +63,19 @@ def _options(call: Call, manifest: Manifest) -> Options:
 
 def _require_same_inputs(manifest: Manifest, plan: Plan) -> None:
     changes = differences(manifest.inputs, plan.inputs["install"])
-    if isolation := [change for change in changes if change.startswith(_ISOLATION)]:
-        report.note("the two builds are isolated differently:\n" + summarise(isolation))
-        changes = [change for change in changes if not change.startswith((*_ISOLATION, "depends on"))]
+    for names, meaning in (
+        (_ISOLATION, "the two builds are isolated differently"),
+        (_RELEASE, "another release of sourcekiln made the first build"),
+    ):
+        if excused := [change for change in changes if change.startswith(names)]:
+            report.note(f"{meaning}:\n{summarise(excused)}")
+            changes = [change for change in changes if not change.startswith((*names, "depends on"))]
     if changes:
         raise KilnError(
             f"settings have changed since {manifest.target} was built, so it cannot be built the same way:\n"
             + summarise(changes),
-            "go back to those settings, patches and kiln.lock; or run `kiln install` first, to check today's build",
+            "go back to those settings, patches, kiln.lock and, for a built-in recipe, that sourcekiln;\n"
+            "or run `kiln install` first, to check today's build",
         )
 
 
@@ -135,7 +141,7 @@ def reproduce(call: Call) -> Outcome:
 
     lines = [line for name in differing for line in (f"  {name}", *(f"      {each}" for each in why.get(name, ())))]
     verdict = f"{len(names) - len(differing)} of {len(names)} files are the same"
-    report.summarise(plan.target, "reproduce", verdict)
+    actions.add_to_summary(plan.target, "reproduce", verdict)
     failure = KilnError(
         f"{plan.target} is not reproducible: {len(differing)} file(s) differ", f"the second is in {second}"
     )
