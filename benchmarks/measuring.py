@@ -39,6 +39,7 @@ def _childrens_cpu() -> float:
 def cost_of(action: Callable[[], object]) -> Cost:
     # bubblewrap does not wait for its own child, whose compilers would then be counted for nobody.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    os.sync()  # or this run would wait for the last one's writes
     cpu, started = _childrens_cpu(), time.perf_counter()
     said = action()
     wall = time.perf_counter() - started

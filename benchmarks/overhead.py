@@ -37,18 +37,19 @@ class One(ConanFile):
     def package(self):
         CMake(self).install()
 """,
-    "recipe.yaml": """\
+    # In a folder of its own, since rattler-build packs whatever lies beside a recipe.
+    "rattler/recipe.yaml": """\
 package: {name: one, version: "1"}
-source: {path: source}
+source: {path: ../source}
 build:
   script: cmake -G Ninja -B b -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=$PREFIX && cmake --build b -t install
 """,
 }
 _REPORTING_MEMORY = """\
-import resource, sys
+import sys
 from sourcekiln.cli import main
 status = main()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])  # ru_maxrss would include the parent's
 sys.exit(status)
 """
 
@@ -94,7 +95,7 @@ def one_file(folder: Path) -> Figures:
         run(KILN, "install", "--toolchain", "system", "--prefix", fresh(), cwd=folder, env=environment)
 
     def rattler() -> None:
-        arguments = ("--recipe", "recipe.yaml", "--channel", fresh().as_uri(), "--test", "skip")
+        arguments = ("--recipe", "rattler", "--channel", fresh().as_uri(), "--test", "skip")
         run("rattler-build", "build", *arguments, "--output-dir", fresh(), cwd=folder)
 
     actions: dict[str, Callable[[], object]] = {"CMake and Ninja": plain, "kiln": kiln}
@@ -105,7 +106,7 @@ def one_file(folder: Path) -> Figures:
     if shutil.which("rattler-build"):
         actions["rattler-build"] = rattler
     missing = {peer: "not run: it is not on PATH" for peer in ("Conan", "rattler-build") if peer not in actions}
-    return ratios(side_by_side(actions, 5), "CMake and Ninja") | missing
+    return ratios(side_by_side(actions, 9), "CMake and Ninja") | missing
 
 
 def scale(folder: Path) -> Figures:

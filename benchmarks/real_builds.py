@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +16,12 @@ from sourcekiln.planning.planner import make_plan
 from sourcekiln.planning.session import Session
 
 _TARGET = "opencv-cpu"
+_TUNING = "OPENCV_CMAKE_HOOKS_DIR"
 _JOBS = len(os.sched_getaffinity(0))
 
 
 def _plain_build(project: Path) -> tuple[Cost, Path]:
-    """The same source, compiler and definitions, with no sandbox and no ccache. Unpacking is not counted."""
+    """The same source, compiler and definitions, with no sandbox, ccache or tuning. Unpacking is not counted."""
     project.mkdir()
     session = Session(project, {"sandbox": "off"})
     plan = make_plan(session, *session.registry.resolve(_TARGET), session.given)
@@ -28,7 +30,7 @@ def _plain_build(project: Path) -> tuple[Cost, Path]:
     space = pipeline.workspace(plan)
     ours = re.compile("CCACHE_.*|.*_LAUNCHER|CFLAGS|CXXFLAGS")
     environment = {name: value for name, value in space.environment.items() if not ours.fullmatch(name)}
-    defines = [f"-D{name}={space.seen(cmake_text(value))}" for name, value in plan.defines.items()]
+    defines = [f"-D{name}={space.seen(cmake_text(value))}" for name, value in plan.defines.items() if name != _TUNING]
     assert space.toolchain
     cmake = partial(run, space.toolchain / "bin/cmake", cwd=plan.work, env=environment)
 
@@ -50,6 +52,11 @@ def _profile(log: Path) -> Figures:
     return {f"share of the compile: {name}": f"{seconds / total:.1%}" for name, seconds in shares.items()}
 
 
+def _middle(costs: Iterable[Cost]) -> Cost:
+    by_time = sorted(costs)
+    return by_time[len(by_time) // 2]
+
+
 def opencv_build(folder: Path) -> Figures:
     """The cold build is the second one of `reproduce`, which has the downloads and nothing else."""
     cache = folder / "binary-cache"
@@ -65,10 +72,14 @@ def opencv_build(folder: Path) -> Figures:
     cold = cost_of(partial(kiln, "first", "reproduce", "--jobs", str(first_jobs)))
     plain, ninja_log = _plain_build(folder / "plain")
     profile = _profile(ninja_log)
-    warm = cost_of(partial(kiln, "second", "install"))
+    checkouts = ("second", "third", "fourth")
+    warm = _middle(cost_of(partial(kiln, checkout, "install")) for checkout in checkouts)
     kiln("first", "smoke", "--binary-cache", cache)
-    hit = cost_of(partial(kiln, "third", "install", "--binary-cache", cache, KILN_HOME=str(folder / "empty-home")))
-    for checkout in ("first", "second", "plain"):
+    hit = _middle(
+        cost_of(partial(kiln, name, "install", "--binary-cache", cache, KILN_HOME=str(folder / f"{name}-home")))
+        for name in ("one", "two", "three")
+    )
+    for checkout in ("first", "plain", *checkouts):
         kiln(checkout, "clean")
     hits = re.search(r"\d+ of \d+ compiles from the cache", warm.said)
     return {

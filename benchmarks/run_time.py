@@ -12,10 +12,11 @@ from statistics import median
 from measuring import CHECKOUT, KILN, Figures, run
 
 _PROGRAMS = Path(__file__).with_name("programs")
-_ROUNDS = 3
+# NumPy asks for huge pages and malloc does not, which alone decides a call that is bound by memory.
+_SAME_PAGES = os.environ | {"NUMPY_MADVISE_HUGEPAGE": "0"}
 
 
-def _compare(folder: Path, recipe: str, module: str) -> Figures:
+def _compare(folder: Path, recipe: str, module: str, rounds: int) -> Figures:
     python, peer = os.environ.get("PEER_PYTHON", sys.executable), _PROGRAMS / f"time_{recipe}.py"
     if "None" in run(python, "-c", f"import importlib.util as u; print(u.find_spec({module!r}) and 1)", cwd=folder):
         return {"not run": f"{python} has no {module}; set PEER_PYTHON"}
@@ -24,8 +25,8 @@ def _compare(folder: Path, recipe: str, module: str) -> Figures:
     run("cmake", "-G", "Ninja", "-S", _PROGRAMS, "-B", folder, "-DCMAKE_BUILD_TYPE=Release", *settings, cwd=folder)
     run("cmake", "--build", folder, cwd=folder)
     times: dict[str, dict[str, list[float]]] = {}
-    for _ in range(_ROUNDS):
-        for line in (run(folder / "timed", cwd=folder) + run(python, peer, cwd=folder)).splitlines():
+    for _ in range(rounds):
+        for line in (run(folder / "timed", cwd=folder) + run(python, peer, cwd=folder, env=_SAME_PAGES)).splitlines():
             who, name, milliseconds = line.split("\t")
             times.setdefault(name, {}).setdefault(who, []).append(float(milliseconds))
     figures = {}
@@ -37,8 +38,8 @@ def _compare(folder: Path, recipe: str, module: str) -> Figures:
 
 
 def opencv_speed(folder: Path) -> Figures:
-    return _compare(folder, "opencv", "cv2")
+    return _compare(folder, "opencv", "cv2", rounds=15)
 
 
 def libtorch_speed(folder: Path) -> Figures:
-    return _compare(folder, "libtorch", "torch")
+    return _compare(folder, "libtorch", "torch", rounds=3)
