@@ -9,6 +9,8 @@ from conftest import new_project
 
 from sourcekiln.build.profile import step_seconds
 
+NGINX_AS_A_CACHE = "dav_methods PUT DELETE; create_full_put_path on; client_max_body_size 0;"
+
 
 @pytest.fixture
 def colleague(project, tmp_path):
@@ -48,9 +50,34 @@ def redis(tmp_path):
         child.terminate()
 
 
-@pytest.mark.parametrize("kind", ["folder", "http"])
-def test_a_hit_is_installed_and_proven_with_no_source_and_no_compile(project, colleague, server, tmp_path, kind):
-    cache = str(tmp_path / "team cache") if kind == "folder" else f"{server.url}/cache"
+@pytest.fixture
+def nginx(tmp_path):
+    program = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
+    if not program:
+        pytest.skip("the machine has no nginx")
+    port, folder = free_port(), tmp_path / "nginx"
+    folder.mkdir()
+    scratch = " ".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid pid; error_log stderr; events {{}}
+        http {{ access_log off; {scratch} server {{ listen 127.0.0.1:{port}; root files; {NGINX_AS_A_CACHE} }} }}
+    """)
+    with subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as child:
+        wait_for(port, child)
+        yield f"http://127.0.0.1:{port}"
+        child.terminate()
+
+
+@pytest.fixture
+def http(server):
+    return server.url
+
+
+@pytest.mark.parametrize("kind", ["folder", "http", "nginx"])
+def test_a_hit_is_installed_and_proven_with_no_source_and_no_compile(
+    project, colleague, server, tmp_path, kind, request
+):
+    cache = str(tmp_path / "team cache") if kind == "folder" else f"{request.getfixturevalue(kind)}/cache"
     project.demo(source=server.publish(tarball(DEMO)), top={"binary-cache": cache})
     assert "stored in the binary cache" in project.kiln("install").stderr
     del server.files["/demo-1.0.tar.gz"]
@@ -101,9 +128,9 @@ def test_a_cache_that_does_not_answer_costs_only_a_note_and_shows_no_password(pr
     assert "hunter2" not in said and project.says() == "plain 41"
 
 
-@pytest.mark.parametrize("kind", ["http", "redis"])
+@pytest.mark.parametrize("kind", ["http", "nginx", "redis"])
 def test_compiled_files_are_shared_between_machines(project, colleague, kind, request, namespaces):
-    url = request.getfixturevalue("redis") if kind == "redis" else request.getfixturevalue("server").url
+    url = request.getfixturevalue(kind)
     project.demo(top={"remote-ccache": url.replace("127.0.0.1", "localhost")})
     assert "0 of 2 compiles" in colleague("reader").kiln("build", "--cache-read-only").stderr
     assert "0 of 2 compiles" in project.kiln("build").stderr
