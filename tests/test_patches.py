@@ -1,4 +1,5 @@
 import quopri
+import re
 import tempfile
 from pathlib import Path
 
@@ -58,13 +59,16 @@ def test_a_patch_may_be_relative_to_a_part(tmp_path):
     assert (tree / "contrib/demo.c").read_text() == FIXED
 
 
-def test_all_that_git_writes_for_text_files(tmp_path):
+@pytest.mark.parametrize("padding", ["", "  "])
+def test_all_that_git_writes_for_text_files(tmp_path, padding):
     before = DEMO | {"old name.txt": "a\nb\nc\nd\n", "gone": "x\n", "run.sh": "true\n", "end": "no newline"}
     repository = Repository(tmp_path / "git", before)
     (repository.folder / "run.sh").chmod(0o755)
     changes = {"old name.txt": None, "new/name.txt": "a\nb\nc\nd\ne\n", "gone": None, "empty": "", "é.txt": "é\n"}
     repository.commit(changes | {"end": "still none"})
-    tree = patched(tmp_path, repository.git("format-patch", "-M", "--stdout", "v1.0"), before)
+    lines = repository.git("format-patch", "-M", "--stdout", "v1.0").splitlines()
+    is_added = re.compile(r"\+(?!\+\+)").match
+    tree = patched(tmp_path, "".join(line + padding * (not is_added(line)) + "\n" for line in lines), before)
     expected = {name: record for name, record in list_folder(repository.folder).items() if not name.startswith(".git/")}
     assert list_folder(tree) == expected
 

@@ -18,6 +18,7 @@ from sourcekiln.store.tree import encoded, list_folder
 
 LARGEST_PATCH = 100 * 10**6
 _NO_NEWLINE = "\\ No newline at end of file\n"
+_HEADER = re.compile(r"(?m)^(?:(?:diff|index|old|new|deleted|rename|copy|similarity) .*|--- .*\n\+\+\+ .*(?=\n@@ ))")
 
 
 class Hunk(NamedTuple):
@@ -64,6 +65,8 @@ def read_patch(path: Path) -> list[FileChange]:
     text = decoded(content)
     if re.search(r"(?m)^(\+\+\+|diff --git) .*\r$", text):  # a header's CR is the editor's, not the source's
         text = text.replace("\r\n", "\n")
+    # A copy from a terminal pads its lines.
+    text = _HEADER.sub(lambda header: "\n".join(line.rstrip(" ") for line in header[0].split("\n")), text)
     try:
         # Editors drop the last newline, and blank context lines at the end.
         changes = [_file_change(path, patched) for patched in PatchSet(text + "\n" * 4)]
