@@ -5,6 +5,7 @@ docs/performance.md has the methods and the figures.
 """
 
 import argparse
+import compileall
 import json
 import tempfile
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from pathlib import Path
 import overhead
 import real_builds
 import run_time
-from measuring import Figures
+from measuring import CHECKOUT, Figures
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "idle": overhead.idle,
@@ -32,6 +33,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - BENCHMARKS.keys():
         parser.error(f"no benchmark is called {min(unknown)}")
+    # pip did this for the peers, and PYTHONDONTWRITEBYTECODE would keep a checkout from ever doing it.
+    compileall.compile_dir(CHECKOUT / "src", quiet=1)
     results = {}
     for name in arguments.names or BENCHMARKS:
         with tempfile.TemporaryDirectory(prefix="kiln-benchmark-") as folder:
