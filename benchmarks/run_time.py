@@ -6,6 +6,7 @@ PEER_PYTHON names. Each call takes milliseconds, so the language does not count.
 
 import os
 import sys
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -31,14 +32,16 @@ def _compare(folder: Path, recipe: str, module: str, rounds: int) -> Figures:
             times.setdefault(name, {}).setdefault(who, []).append(float(milliseconds))
     figures = {}
     for name, by_who in times.items():
-        ours = median(by_who.pop("ours"))
-        for who, each in by_who.items():
-            figures[f"{name}, against {who}"] = f"{ours:.2f} ms, {median(each):.2f} ms: {ours / median(each):.2f} times"
+        our_rounds = by_who.pop("ours")
+        # A shared host only ever adds time, so the fastest round is the steadier of the two.
+        for (who, their_rounds), (label, pick) in product(by_who.items(), (("fastest", min), ("median", median))):
+            ours, theirs = pick(our_rounds), pick(their_rounds)
+            figures[f"{name}, against {who}, {label}"] = f"{ours:.2f} ms, {theirs:.2f} ms: {ours / theirs:.2f} times"
     return figures
 
 
 def opencv_speed(folder: Path) -> Figures:
-    return _compare(folder, "opencv", "cv2", rounds=15)
+    return _compare(folder, "opencv", "cv2", rounds=30)
 
 
 def libtorch_speed(folder: Path) -> Figures:
