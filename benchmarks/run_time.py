@@ -6,6 +6,7 @@ PEER_PYTHON names. Each call takes milliseconds, so the language does not count.
 
 import os
 import sys
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 from statistics import median
@@ -15,6 +16,8 @@ from measuring import CHECKOUT, KILN, Figures, run
 _PROGRAMS = Path(__file__).with_name("programs")
 # NumPy asks for huge pages and malloc does not, which alone decides a call that is bound by memory.
 _SAME_PAGES = os.environ | {"NUMPY_MADVISE_HUGEPAGE": "0"}
+# A shared host only ever adds time, so the fastest round is the steadier of the two.
+_SUMMARIES: dict[str, Callable[[list[float]], float]] = {"fastest": min, "median": median}
 
 
 def _compare(folder: Path, recipe: str, module: str, rounds: int) -> Figures:
@@ -33,8 +36,7 @@ def _compare(folder: Path, recipe: str, module: str, rounds: int) -> Figures:
     figures = {}
     for name, by_who in times.items():
         our_rounds = by_who.pop("ours")
-        # A shared host only ever adds time, so the fastest round is the steadier of the two.
-        for (who, their_rounds), (label, pick) in product(by_who.items(), (("fastest", min), ("median", median))):
+        for (who, their_rounds), (label, pick) in product(by_who.items(), _SUMMARIES.items()):
             ours, theirs = pick(our_rounds), pick(their_rounds)
             figures[f"{name}, against {who}, {label}"] = f"{ours:.2f} ms, {theirs:.2f} ms: {ours / theirs:.2f} times"
     return figures
