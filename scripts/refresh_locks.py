@@ -3,6 +3,7 @@
 A lock has one pool for each CUDA toolkit. A pool holds every package that any variant of its recipe
 asks for, so that all variants, and all recipes, share one compiler and one C++ runtime. A backend
 whose packages no such pool holds gets its own. With no names, every lock is solved.
+Each platform that a cross build is for has a lock too, with the builder's tools and the linked packages.
 With --keep, every locked package stays as it is, and only new ones are added. Compiler caches then stay valid.
 """
 
@@ -14,13 +15,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sourcekiln import Architectures, Cuda, Recipe, UsageError, Variant
-from sourcekiln.accelerators.cuda import toolkit_specs
+from sourcekiln import Architectures, Build, Cuda, Recipe, UsageError, Variant
+from sourcekiln.accelerators.cuda import arm, toolkit_specs
 from sourcekiln.accelerators.cuda.toolkits import shipped_toolkits
 from sourcekiln.buildsystems import NAMES, build_system_named
 from sourcekiln.errors import KilnError, unknown_name
 from sourcekiln.model.lock import Package, Pool, read_lock, write_lock
+from sourcekiln.model.platforms import CROSS, DEFAULT_GLIBC, GLIBCS
 from sourcekiln.model.recipe import CUDA_BACKENDS, Backend
+from sourcekiln.planning.crossing import split_specs
 from sourcekiln.planning.session import Session
 from sourcekiln.store.blobs import Store
 from sourcekiln.toolchain import conda, packages
@@ -77,6 +80,37 @@ def wanted_locks(session: Session) -> dict[str, tuple[Path, Pools]]:
     }
 
 
+def cross_pools(store: Store, platform: str, recipe: Recipe | None, kept: Mapping[str, Pool]) -> list[Pool]:
+    """The builder's tools and the linked packages, filed under the platform that is built for."""
+    tools = [*packages.base_specs(PLATFORM), *packages.cross_specs(platform)]
+    base = packages.shipped_pool(platform, tools, [packages.BASE_LOCKS]) if recipe else None
+    shared = packages.closure(base, tools) if base else packages.shared_pins(packages.base_specs(PLATFORM))
+    is_linux = platform.startswith("linux-")
+    wanted: dict[str, tuple[str, ...]] = {}
+    variant = Variant("", "cpu", {}, platform=platform, cross=True)
+    build, more = Build(source=()), [spec for name in NAMES for spec in build_system_named(name).packages]
+    if recipe:
+        options = {name: option.default for name, option in recipe.options.items()}
+        variant = replace(variant, version=recipe.version, options=options, python=PYTHON if is_linux else None)
+        build, more = recipe.build(variant), []
+    wanted["tools"], linked = split_specs(variant, build, packages.base_specs(PLATFORM), more)
+    for toolkit in arm.wheels() if is_linux else ():
+        wanted[f"tools, cuda {toolkit}"], _ = split_specs(variant, build, toolkit_specs(PLATFORM, toolkit))
+    pools = [solved(store, name, specs, kept.get(name), shared) for name, specs in wanted.items()]
+
+    def alone(name: str, runs_on: str, specs: Sequence[str], keep: Sequence[Package], glibc: str) -> Pool:
+        old = kept.get(name)
+        return old if old and set(old.specs) == set(specs) else conda.solve(store, name, runs_on, specs, keep, glibc)
+
+    base = packages.shipped_pool(platform, packages.linked_base_specs(platform), [packages.BASE_LOCKS])
+    keep = [*map(Package.parse, base.packages)] if base and recipe else []
+    pools.append(alone("linked", platform, linked, keep, GLIBCS[0]))
+    for glibc in GLIBCS if is_linux and not recipe else ():
+        if glibc != DEFAULT_GLIBC:
+            pools.append(alone(f"with glibc {glibc}", PLATFORM, [f"sysroot_{platform}={glibc}"], (), glibc))
+    return [replace(pool, platform=platform) for pool in pools]
+
+
 def exactly(package: Package) -> str:
     build = package.file_name.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
     return f"{package.name} =={package.version} {build}"
@@ -113,6 +147,12 @@ def main(arguments: list[str]) -> None:
             shared += [] if name in kept else shared_with_other_toolkits(specs, pools)
             pools.append(solved(session.store, name, specs, kept.get(name), shared))
         write_lock(lock, [*pools])
+        recipe = session.registry.recipe(title) if title in session.registry.names() else None
+        for platform in [each for each in CROSS if title == "base" or (recipe and each in recipe.platforms)]:
+            lock = folder / f"{platform}.lock"
+            kept = {each.name: each for each in read_lock(lock) if isinstance(each, Pool) and "--keep" in arguments}
+            write_lock(lock, [*cross_pools(session.store, platform, recipe, kept)])
+            packages.forget_shipped_locks()
 
 
 if __name__ == "__main__":

@@ -43,6 +43,10 @@ class Accelerator(ABC):
         unused = "cuda" in given or "cuda_arch" in given
         return None, [f"{target.name} has no CUDA in it, so --cuda and --cuda-arch do not apply"] if unused else []
 
+    def complete(self, variant: Variant, build: Build) -> Build:
+        """With what follows from this accelerator filled in."""
+        return build
+
     def packages(self, variant: Variant, machine: Machine) -> tuple[str, ...]:
         """What it adds to the locked toolchain."""
         return ()
@@ -65,6 +69,9 @@ class Accelerator(ABC):
     def check_toolchain(self, variant: Variant, space: Workspace) -> Iterable[Finding]:
         """Before configure."""
         return ()
+
+    def lay_out(self, variant: Variant, space: Workspace) -> None:  # noqa: B027
+        """Once the prebuilt parts are unpacked."""
 
     def prepare(self, variant: Variant, space: Workspace) -> Workspace:
         """With whatever lets a project find its toolkit."""

@@ -1,5 +1,6 @@
 """The user's Python environment: what it is, and putting wheels into it."""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -85,6 +86,12 @@ def inspect(python: Path, wheel: Wheel | None = None) -> Interpreter:
     if not interpreter.usable:
         raise UsageError(f"{python} cannot load the bindings, which are for CPython with its global lock")
     return interpreter
+
+
+def version_of(python: Path, *, runs: bool) -> str:
+    """An interpreter for another platform does not run here, and its file's name tells."""
+    named = None if runs or not python.is_file() else re.fullmatch(r"python(3\.\d+)", python.resolve().name)
+    return named[1] if named else inspect(python).version
 
 
 def find_module(python: Path, module: str) -> list[Place]:

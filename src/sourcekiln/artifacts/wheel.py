@@ -12,6 +12,7 @@ from sourcekiln.artifacts.wheel_libraries import add_libraries
 from sourcekiln.artifacts.wheel_metadata import file_stem, read_headers, write_metadata
 from sourcekiln.errors import first_few
 from sourcekiln.model.manifest import LICENSES, Manifest, with_dependencies
+from sourcekiln.model.platforms import CROSS
 from sourcekiln.model.recipe import Wheel
 
 
@@ -68,6 +69,8 @@ def _is_in(name: str, folder: PurePosixPath) -> bool:
 
 def _platform(manifest: Manifest) -> str:
     platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    if manifest.glibc:
+        return f"manylinux_{manifest.glibc.replace('.', '_')}_{CROSS[manifest.platform].cpu}"
     for name in manifest.packages:
         if glibc := re.search(r"/sysroot_[\w-]+-(\d+)\.(\d+)-", name):
             return platform.replace("linux", f"manylinux_{glibc[1]}_{glibc[2]}")

@@ -19,6 +19,7 @@ from sourcekiln.model.check import Check
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, SOURCE, Value, Variant
 from sourcekiln.model.workspace import STAGE, Workspace
+from sourcekiln.toolchain import cross
 from sourcekiln.toolchain.wrappers import with_wrappers
 
 _BUILD_TYPES = {"Release": "release", "Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
@@ -46,7 +47,7 @@ class Meson(BuildSystem):
     def configure(self, runner: Runner, plan: Plan) -> None:
         space, top = runner.space, SOURCE / plan.build.project_folder
         place_downloads(runner, plan)
-        flags = as_flags(space, plan.defines)
+        flags = [*as_flags(space, plan.defines), *(["--cross-file", cross.meson_file(space)] if space.cross else [])]
         try:
             runner.run([space.program("meson"), "setup", "--prefix", space.install_prefix, *flags, BUILD, top])
         except CommandFailed as failure:

@@ -78,6 +78,11 @@ class Python(BuildSystem):
         return (folder / "PKG-INFO").is_file() or bool(is_driven and has_module)
 
     def complete(self, name: str, variant: Variant, build: Build) -> Build:
+        if variant.cross:
+            raise UsageError(
+                f"{name} is a Python project, whose build runs in the Python that it is for",
+                f"build it on {variant.platform} itself",
+            )
         if not variant.platform.startswith("linux-"):
             raise UsageError(f"{name} does not build on {variant.platform}: only a Linux wheel can carry its libraries")
         if not (variant.locked or variant.python):

@@ -97,6 +97,8 @@ def parse(arguments: Sequence[str], typed_in: Path, chain: Sequence[str] = ()) -
                 values[plural] = [text.replace(",", " ") for text in given]
             else:
                 values[name] = given[-1]
+    platforms = values.pop("platform", [])
+    values |= {"platform": platforms} if platforms and "matrix" in (*chain, *words) else {}
     operand = None
     after = [index + 1 for index, word in enumerate(words) if word in TASKS and TASKS[word].operand]
     for index in after[:1] or ([0] if any(TASKS[name].operand for name in chain) else []):
@@ -107,6 +109,8 @@ def parse(arguments: Sequence[str], typed_in: Path, chain: Sequence[str] = ()) -
             raise unknown_name("option", word.partition("=")[0], [f"--{name}" for name in SWITCHES])
     targets = [word for word in words if word not in TASKS] + values.pop("target", [])
     flags = Flags(**{name: _flag_value(name, values.pop(name), typed_in) for name in FLAGS if name in values})
+    if platforms and {*chain, *words} & TASKS.keys() != {"matrix"}:
+        values["platform"] = platforms[-1]
     for option in OPTIONS.values():
         if (spelled := option.flag.replace("-", "_")) in values:
             value = values.pop(spelled)

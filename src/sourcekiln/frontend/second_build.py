@@ -26,7 +26,7 @@ def _build() -> None:
         also_never_source=frozenset(map(Path, order.never_source)),
         disturb=with_other_clock,
     )
-    plan = tried_plan(session, session.registry.target(order.target), session.given)
+    plan = tried_plan(session, session.target(order.target), session.given)
     Pipeline(session, replace(plan, python=None)).advance("install")  # no interpreter gets this build's wheel
 
 

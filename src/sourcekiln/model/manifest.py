@@ -116,6 +116,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """The files that still name a folder of the build, each with one such path."""
     borrowed_libraries: tuple[str, ...] = ()
     """Those that another package loads first, as PyTorch does for its extensions."""
+    linked_packages: dict[str, str] = {}
+    """Of a cross build: those for its platform. `packages` has the builder's."""
+    glibc: str = ""
+    """Of a cross build for Linux: the oldest that it runs on."""
 
     @property
     def target(self) -> str:

@@ -32,6 +32,9 @@ class About(NamedTuple):
     short: str | None = None
 
 
+_PLATFORM = About("Build for linux-aarch64 or win-64. matrix takes any platforms, by comma.", "NAME", "graph", _BOTH)
+
+
 class BuildOptions(TypedDict, total=False):
     """The options that change what is built. A manifest keeps those that were given."""
 
@@ -74,9 +77,14 @@ class BuildOptions(TypedDict, total=False):
         About("locked (default): pinned compilers and libraries; system: the machine's.", "KIND", "graph"),
     ]
     sandbox: Annotated[SandboxPolicy, About("auto (default), require or off.", "POLICY", "graph")]
+    glibc: Annotated[
+        str,
+        About("For linux-aarch64: the other machine's glibc. Default: 2.28.", "X.Y", "graph", _BOTH, str | float),
+    ]
 
 
 class Options(BuildOptions, total=False):
+    platform: Annotated[str, _PLATFORM]
     prefix: Annotated[
         str, About("Install here. Default: install/TARGET in the project.", "DIR", "recipe", _BOTH, is_path=True)
     ]
@@ -127,7 +135,7 @@ class Flags(Struct, frozen=True):
         Sequence[str], About("matrix: only these recipes, by comma. add, import: the recipe's name.", "LIST")
     ] = ()
     backend: Annotated[Sequence[str], About("Only these backends, by comma.", "LIST")] = ()
-    platform: Annotated[Sequence[str], About("For these platforms, by comma. Default: linux-64.", "LIST")] = ()
+    platform: Annotated[Sequence[str], _PLATFORM] = ()
     versions: Annotated[Sequence[str], About("A row for each of these versions, by comma.", "LIST")] = ()
     cudas: Annotated[Sequence[str], About("A row for each of these CUDA releases, by comma.", "LIST")] = ()
     cuda_archs: Annotated[Sequence[str], About("A row for each of these architectures, by comma.", "LIST")] = ()
@@ -137,6 +145,7 @@ class Flags(Struct, frozen=True):
     smoke_only: Annotated[bool, About("Only what the smoke programs need.")] = False
     output: Annotated[Path | None, About("Where to write the result.", "PATH", is_path=True)] = None
     all: Annotated[bool, About("Also remove toolchains, downloads, ccache and other projects' work trees.")] = False
+    cross: Annotated[bool, About("Build the rows for Arm and Windows on x86-64 Linux.")] = False
 
 
 class Described(NamedTuple):

@@ -42,6 +42,10 @@ class Toolchain(Struct, frozen=True):
     """Without the sandbox: the `work-root` folder, in which every target builds in its turn."""
     variables: Mapping[str, str] = {}
     """What the machine's own compiler needs in its environment."""
+    cross: str = ""
+    """The platform that it builds for, where that is not the machine's."""
+    linked: tuple[Package, ...] = ()
+    """In a cross build, the packages for that platform. `packages` run on the builder."""
 
     @property
     def locked(self) -> bool:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sourcekiln.model.cuda import Cuda
 from sourcekiln.model.meanings import Draft, Meaning
+from sourcekiln.model.platforms import LINKED
 from sourcekiln.model.source import Origin, Part, Patch
 
 Backend = Literal["cpu", "opencl", "cuda", "cudnn"]
@@ -22,6 +23,8 @@ TOOLCHAIN = ROOT / "toolchain"
 DEPENDENCIES = ROOT / "deps"
 PREFIX = ROOT / "prefix"
 PREBUILT = ROOT / "prebuilt"
+TARGET_PACKAGES = TOOLCHAIN / LINKED
+"""In a cross build: the packages for the platform that is built for."""
 DOWNLOADS = ".downloads"
 """In the source tree. A part at DOWNLOADS/NAME serves in place of what the project would download under that name."""
 
@@ -62,6 +65,10 @@ class Variant(Struct, frozen=True):
     """The program that `--python` names. With the machine's toolchain, build the bindings against it."""
     defines: Mapping[str, Value] = {}
     """The user's own definitions, so that a recipe can expect the features that they switch on."""
+    cross: bool = False
+    """Whether another platform builds it."""
+    glibc: str = ""
+    """In a cross build for Linux, the oldest that it runs on."""
 
 
 class Expect(Struct, frozen=True, forbid_unknown_fields=True):
@@ -163,6 +170,10 @@ class Build(Struct, frozen=True, kw_only=True):
     """Another name for `folder`."""
     packages: Sequence[str] = ()
     """conda-forge specs. One that names a base package (`cmake=3.31`) takes its place."""
+    build_packages: Sequence[str] = ()
+    """More of them, which run during the build. In a cross build they are the builder's, as the usual tools are."""
+    linked_packages: Sequence[str] = ()
+    """More of them. In a cross build they are for the platform that is built for, even if they are a usual tool."""
     prebuilt: Sequence[Part] = ()
     """Ready-made libraries that no package has. They are pinned as a source is, and unpacked under PREBUILT."""
     build_requires: Sequence[str] = ()

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sourcekiln.model.placeholder import stand_in_name
+from sourcekiln.model.platforms import Cross
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREBUILT, PREFIX, ROOT, SOURCE, TOOLCHAIN
 
 STAGE = ROOT / "stage"
@@ -42,6 +43,16 @@ class Workspace(Struct, frozen=True):
     verbose: bool = False
     launcher: str | None = None
     """A script to put in front of the compiler, where ccache alone will not do."""
+    cross: Cross | None = None
+
+    @property
+    def libraries(self) -> PurePosixPath:
+        """The locked toolchain's folder with the `include` and `lib` that a project is built against."""
+        return TOOLCHAIN / self.cross.libraries if self.cross else TOOLCHAIN
+
+    @property
+    def is_for_windows(self) -> bool:
+        return self.cross.system == "Windows" if self.cross else os.name == "nt"
 
     def program(self, role: str) -> str:
         return self.programs[role].as_posix() if role in self.programs else role

@@ -34,6 +34,7 @@ def place_tools(store: Store, plan: Plan, space: Workspace) -> None:
     files.remove_tree(folder := space.real(PREBUILT))
     if plan.prebuilt:
         assemble(store, plan.prebuilt, (), files.fresh_folder(folder), ())
+    accelerator_of(plan.variant.backend).lay_out(plan.variant, space)
 
 
 def configure(plan: Plan, space: Workspace) -> None:
@@ -70,7 +71,7 @@ def _layout(plan: Plan, space: Workspace) -> str:
         sorted(name for name, _ in files.statuses(space.real(folder)) if not any(n in name for n in _NEVER_INCLUDED))
         for folder in (SOURCE, BUILD, DEPENDENCIES)
     ]
-    elsewhere = ("toolchain", "reads ", "prebuilt ")
+    elsewhere = ("toolchain", "linked packages", "reads ", "prebuilt ")
     outside = [value for name, value in plan.inputs["build"].items() if name.startswith(elsewhere)]
     return files.digest([names, outside])
 

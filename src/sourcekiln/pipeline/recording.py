@@ -69,6 +69,8 @@ def manifest_of(
         inputs=plan.inputs["install"],
         toolchain="locked" if plan.toolchain.locked else "system",
         packages={package.path: package.sha256 for package in plan.toolchain.packages},
+        linked_packages={package.path: package.sha256 for package in plan.toolchain.linked},
+        glibc=plan.variant.glibc,
         cuda=plan.variant.cuda,
         device_code=plan.build.device_code,
         opened_libraries=tuple(plan.build.opened_libraries),

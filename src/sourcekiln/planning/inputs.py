@@ -25,6 +25,8 @@ INSTALL_LAYOUT = "3"
 """The same, for a change that only the install stage sees."""
 UNSANDBOXED_REVISION = "2"
 """The same, for one that only builds without the sandbox see."""
+CROSS_REVISION = "1"
+"""The same, for one that only cross builds see."""
 
 _SHOWN = "it is only shown to people"
 _CHOOSES = "it only decides what may be asked for; what was chosen is in the variant"
@@ -56,6 +58,7 @@ HARMLESS: dict[type, dict[str, str]] = {
     },
     Build: {
         **dict.fromkeys(("source", "patches", "packages", "depends", "defines"), "the plan has it resolved and pinned"),
+        **dict.fromkeys(("build_packages", "linked_packages"), "the plan has them resolved and pinned"),
         "prebuilt": "the plan has them pinned",
         "build_requires": "the plan has them among its tools",
         "reserved": _CHOOSES,
@@ -69,10 +72,10 @@ _WORDED: dict[type, str] = {
     Plan: "subject variant build parts pinned_patches folders toolchain defines dependencies tools prebuilt",
     Target: "recipe backend",
     Recipe: "name",
-    Variant: "version options build_type cuda python platform interpreter",
+    Variant: "version options build_type cuda python platform interpreter cross glibc",
     Build: """folder cmake_folder before_configure after_install reads expect records_paths device_code public_packages
         opened_libraries smoke_project smoke_defines smoke suites wheel native_cpu env configure_args""",
-    Toolchain: "packages programs helpers sandboxed root",
+    Toolchain: "packages programs helpers sandboxed root cross linked",
 }
 _OF_A_GATE = ("file", "contains", "lacks", "feature")
 
@@ -114,6 +117,12 @@ def _toolchain(plan: Plan, machine: Machine) -> Inputs:
         inputs = {"toolchain": "system"} | machine.identify(toolchain.programs)
         inputs |= {"python": f"{variant.interpreter} ({variant.python})"} if plan.python else {}
     inputs |= {"platform": variant.platform, "sandbox": "on" if toolchain.sandboxed else "off"}
+    if variant.cross or toolchain.cross:
+        inputs["cross build"] = f"from {machine.platform} for {toolchain.cross}, revision {CROSS_REVISION}"
+    if toolchain.linked:
+        inputs["linked packages"] = f"{len(toolchain.linked)}, {short([each.sha256 for each in toolchain.linked])}"
+    if variant.glibc:
+        inputs["glibc"] = variant.glibc
     if not toolchain.sandboxed:
         inputs["sandbox stand-in"] = UNSANDBOXED_REVISION
     if toolchain.root:

@@ -24,7 +24,7 @@ from sourcekiln.sources.patch_files import pin_patches
 from sourcekiln.sources.pinning import pin_source
 from sourcekiln.store.tree import list_source_folder, tree_hash
 from sourcekiln.toolchain.choice import choose_toolchain
-from sourcekiln.toolchain.packages import select_packages
+from sourcekiln.toolchain.packages import select_cross_tools, select_linked, select_packages
 
 
 def make_plan(session: Session, target: Target, given: Options) -> Plan:
@@ -37,7 +37,11 @@ def make_plan(session: Session, target: Target, given: Options) -> Plan:
 
 def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Plan:
     store, pins, machine, target = session.store, session.pins, session.machine, wanted.target
-    packages = select_packages(store, pins, machine.platform, wanted.specs, target.recipe.locks) if wanted.specs else ()
+    variant, specs, locks = wanted.variant, wanted.specs, target.recipe.locks
+    if variant.cross:
+        packages = select_cross_tools(store, pins, variant, specs, locks)
+    else:
+        packages = select_packages(store, pins, machine.platform, specs, locks) if specs else ()
     toolchain, isolation_notes = choose_toolchain(
         store,
         pins,
@@ -47,6 +51,9 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Pl
         wanted.programs,
         builds=session.builds and not session.only_looks,
     )
+    if variant.cross:
+        linked = select_linked(store, pins, variant, wanted.linked_specs, locks)
+        toolchain = replace(toolchain, cross=variant.platform, linked=linked)
     parts = pin_source(store, pins, wanted.parts, wanted.pulls)
     patches = pin_patches(store, pins, wanted.patches)
 
@@ -79,7 +86,7 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Pl
         defines=wanted.defines,
         user_defines=frozenset(wanted.variant.defines),
         dependencies=dependencies,
-        python=wanted.variant.interpreter if wanted.build.wheel else None,
+        python=wanted.variant.interpreter if wanted.build.wheel and not variant.cross else None,
         prefix=prefix,
         work=session.work_for(target),
         inputs={},

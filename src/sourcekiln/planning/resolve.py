@@ -42,6 +42,8 @@ class Wanted(Struct, frozen=True, kw_only=True):
     defines: dict[str, Value]
     specs: tuple[str, ...]
     """Of the locked toolchain; none for the machine's."""
+    linked_specs: tuple[str, ...] = ()
+    """In a cross build, those for the platform that is built for."""
     programs: dict[str, Path]
     dependencies: tuple["Wanted", ...]
     notes: list[str]
@@ -85,6 +87,10 @@ class _Resolver:
         if above:
             options.pop("python", None)
             options["version"] = target.recipe.version
+        if is_cross := self._is_cross(target):
+            from sourcekiln.planning import crossing
+
+            crossing.require_possible(target, options, self._machine)
         accelerator, locked = accelerator_of(target.backend), self._is_locked(target, options)
 
         @cache
@@ -94,7 +100,10 @@ class _Resolver:
 
         is_given = above and "cuda" in given  # by the recipe above, which is trying one toolkit after another
         build_with = None if is_given else lambda cuda: wanted_with(cuda).build
-        cuda, notes = accelerator.choose(target, options, given, self._machine, locked=locked, build_with=build_with)
+        machine = Machine(self._machine.platform) if is_cross else self._machine  # the builder's cards say nothing
+        cuda, notes = accelerator.choose(target, options, given, machine, locked=locked, build_with=build_with)
+        if "glibc" in given and not above and not wanted_with(cuda).variant.glibc:
+            notes.append(f"{target.name} is no cross build for Linux, so --glibc does not apply")
         wanted = wanted_with(cuda)
         return replace(wanted, notes=[*notes, *asked.notes_on_taken(typed), *wanted.notes])
 
@@ -122,7 +131,8 @@ class _Resolver:
         asked.refuse_reserved(variant.defines, {**system.reserved, **build.reserved})
         system.check_settings(target.name, variant, build)
         dependencies = self._below(build, variant, options, (*above, recipe.name))
-        build = _without_provided(build, dependencies)
+        build = accelerator_of(variant.backend).complete(variant, _without_provided(build, dependencies))
+        specs, linked_specs = self._specs(target, variant, build) if variant.locked else ((), ())
         defines = {**system.standard_defines(variant), **build.defines, **variant.defines}
         return Wanted(
             target=target,
@@ -134,11 +144,15 @@ class _Resolver:
             patches=select_patches(build.patches, given.get("patches", []), variant),
             pulls=asked.pulls_for(table, given),
             defines={name: value for name, value in defines.items() if value is not None},
-            specs=self._specs(variant, build) if variant.locked else (),
+            specs=specs,
+            linked_specs=linked_specs,
             programs={} if variant.locked else self._programs(variant, build),
             dependencies=dependencies,
             notes=[*notes, *build.notes],
         )
+
+    def _is_cross(self, target: Target) -> bool:
+        return target.platform != self._machine.platform
 
     def _is_locked(self, target: Target, options: Options) -> bool:
         machine, accelerator = self._machine, accelerator_of(target.backend)
@@ -152,6 +166,11 @@ class _Resolver:
         self, target: Target, table: RecipeTable, options: Options, given: Options, cuda: Cuda | None, *, locked: bool
     ) -> Variant:
         python = Path(options["python"]) if options.get("python") else None
+        is_cross, glibc = self._is_cross(target), ""
+        if is_cross:
+            from sourcekiln.planning.crossing import glibc_for
+
+            glibc = glibc_for(target, options)
         return Variant(
             version=options.get("version", target.recipe.version),
             backend=target.backend,
@@ -159,19 +178,26 @@ class _Resolver:
             build_type=options.get("build_type", "Release"),
             locked=locked,
             cuda=cuda,
-            python=interpreter.inspect(python).version if python else None,
+            python=interpreter.version_of(python, runs=not is_cross) if python else None,
             platform=target.platform,
             interpreter=python,
             defines=asked.user_defines(table, target.backend, given),
+            cross=is_cross,
+            glibc=glibc,
         )
 
-    def _specs(self, variant: Variant, build: Build) -> tuple[str, ...]:
-        return merged_specs(
+    def _specs(self, target: Target, variant: Variant, build: Build) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        tools = (
             base_specs(self._machine.platform),
             accelerator_of(variant.backend).packages(variant, self._machine),
             build_system_named(build.build_system).packages,
-            build.packages,
         )
+        if not variant.cross:
+            return merged_specs(*tools, build.packages, build.build_packages, build.linked_packages), ()
+        from sourcekiln.planning import crossing
+
+        crossing.refuse_native_code(target.name, variant, build)
+        return crossing.split_specs(variant, build, *tools)
 
     def _programs(self, variant: Variant, build: Build) -> dict[str, Path]:
         systems = [build.build_system, *(["cmake"] if build.smoke_project else [])]
@@ -186,10 +212,11 @@ class _Resolver:
         shared.pop("cuda", None)
         shared.pop("cuda_arch", None)
         shared |= {"toolchain": "locked" if variant.locked else "system"}
+        shared |= {"glibc": variant.glibc} if variant.glibc else {}
         shared |= {"build_type": options.get("build_type", "Release")}
         found = []
         for dependency in build.depends:
-            target = self._session.registry.dependency(dependency, variant.backend)
+            target = replace(self._session.registry.dependency(dependency, variant.backend), platform=variant.platform)
             if target.recipe.name in above:
                 raise UsageError(f"recipes depend on each other: {' -> '.join([*above, target.recipe.name])}")
             accelerator = accelerator_of(variant.backend)

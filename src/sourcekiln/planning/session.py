@@ -7,11 +7,13 @@ from functools import cached_property, reduce
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sourcekiln import files
 from sourcekiln.errors import UsageError
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.options import Options
+from sourcekiln.model.platforms import require_platform_name
 from sourcekiln.model.target import Target
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.planning.definitions import Translation, translate_given, translate_table
@@ -101,6 +103,12 @@ class Session:
         cache = map(Path, filter(None, (self.options.get("binary_cache"), self.options.get("work_root"))))
         return self.also_never_source | {self.settings.home, *(self.settings.project / name for name in ours), *cache}
 
+    def target(self, name: str) -> Target:
+        """For the platform that the options or its own table name."""
+        target = self.registry.target(name)
+        platform = self.settings.options(self.given, self.written_table_of(target)).get("platform")
+        return replace(target, platform=require_platform_name(platform)) if platform else target
+
     def _tables_of(self, target: Target) -> list[RecipeTable]:
         own = self.settings.targets.get(target.name)
         return [self.settings.recipes.get(target.recipe.name, RecipeTable()), *([own] if own else [])]
@@ -147,7 +155,10 @@ class Session:
     def _folder_name(self, target: Target) -> str:
         """On Windows, Debug and Release libraries cannot stand in for each other, so people keep both."""
         is_debug = os.name == "nt" and self.options_of(target).get("build_type") == "Debug"
-        return target.name + ("-debug" if is_debug else "")
+        usual = getattr(self.settings.targets.get(target.name), "platform", None) or self.machine.platform
+        return (
+            target.name + ("" if target.platform == usual else f"-{target.platform}") + ("-debug" if is_debug else "")
+        )
 
     def known_prefixes(self) -> list[Path]:
         last = map(last_prefix, self.work_trees.glob("*"))

@@ -60,6 +60,7 @@ class RecipeTable(_RecipeOptions, frozen=True):
     before_configure: list[Command] = []
     after_install: list[Command] = []
     public_packages: list[str] = []
+    build_packages: list[str] = []
     native_cpu: bool = False
     smoke_project: str | None = None
     backends: dict[str, BackendTable] = {}

@@ -79,6 +79,7 @@ def _build(name: str, version: str, table: RecipeTable, base: Recipe | None, pro
         provides=[*build.provides, *table.provides],
         suites=[*build.suites, *table.suites],
         packages=[*build.packages, *table.packages, *own.packages, *table.public_packages],
+        build_packages=[*build.build_packages, *table.build_packages],
         public_packages=[*build.public_packages, *table.public_packages],
         depends=[*build.depends, *map(_dependency, table.depends)],
         expect=[*build.expect, *table.expect, *own.expect],

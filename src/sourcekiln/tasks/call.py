@@ -79,7 +79,7 @@ class Call:
 
     @cached_property
     def target(self) -> Target:
-        return self.session.registry.target(self.named or self.session.default_target())
+        return self.session.target(self.named or self.session.default_target())
 
     @property
     def label(self) -> str | None:

@@ -40,7 +40,9 @@ def _findings(call: Call) -> Iterator[Finding]:
         )
         yield Finding("sandbox", "warning", f"off: {why}", "builds work, but their bytes may depend on this machine")
     cuda = plan.variant.cuda
-    if cuda and installing.is_ready(session.store, plan.toolchain):
+    if cuda and plan.variant.cross:
+        yield Finding("nvcc", "info", "it is tried before configure, with the other platform's libraries")
+    elif cuda and installing.is_ready(session.store, plan.toolchain):
         with pipeline.holding():
             yield from preflight.from_the_toolchain(plan, pipeline.workspace(plan))
     elif cuda:

@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from msgspec import structs
+
 from sourcekiln import files, report
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import take_out
@@ -53,7 +55,11 @@ def _existing(call: Call) -> Install | None:
     if manifest and manifest.backend != target.backend:
         if call.named:
             raise UsageError(f"{prefix} holds {manifest.target}, not {target.name}", "`install` would replace it")
-        target = session.registry.target(manifest.target)
+        target = session.target(manifest.target)
+    if manifest and manifest.platform != target.platform:
+        if "platform" in session.options_of(target):
+            raise UsageError(f"{prefix} holds {manifest.target} for {manifest.platform}, not for {target.platform}")
+        target = structs.replace(target, platform=manifest.platform)
     return Install(target, prefix, manifest) if manifest else None
 
 
@@ -69,7 +75,8 @@ def find_install(call: Call, *, or_build: bool) -> Install:
             return found
         if not or_build:
             name, prefix = call.target.name, call.session.prefix_for(call.target)
-            raise KilnError(f"{name} is not installed in {prefix}", f"run `kiln install {name}`")
+            platform = f" --platform {call.target.platform}" if "platform" in call.session.given else ""
+            raise KilnError(f"{name} is not installed in {prefix}", f"run `kiln install {name}{platform}`")
     advance(call, "install")
     manifest = read_manifest(call.plan.prefix, call.plan.recipe.name)
     assert manifest

@@ -23,8 +23,9 @@ def lock(call: Call) -> Locked:
     session = replace(call.session, pin_mode="update" if flags.update else "check" if flags.check else "complete")
     whole_project = not call.named and not build_options(session.given)
     names = dict.fromkeys([*session.own_targets(), session.settings.default_target]) if whole_project else {}
-    for target in map(session.registry.target, filter(None, names)) if whole_project else [call.target]:
+    targets = list(map(session.target, filter(None, names))) if whole_project else [call.target]
+    for target in targets:
         make_plan(session, target, session.given)
     if whole_project and flags.update:
-        session.pins.drop_unused()
+        session.pins.drop_unused({target.platform for target in targets})
     return Locked(session.pins.changes)

@@ -8,6 +8,7 @@ from typing import cast, get_args
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sourcekiln import actions, files, process, report
 from sourcekiln.checks.difference import describe_difference, write_diffoscope_report
@@ -84,7 +85,8 @@ def _reference(call: Call) -> tuple[Target, Path | None, Manifest]:
     manifest = read_manifest_file(against)
     if call.named and call.target.plain_name != manifest.target:
         raise UsageError(f"{against} describes {manifest.target}, not {call.named}")
-    target = call.target if call.named else call.session.registry.target(manifest.target)
+    target = call.target if call.named else call.session.target(manifest.target)
+    target = replace(target, platform=manifest.platform) if manifest.linked_packages else target
     return target, against.parents[2] if against.parent.match(FOLDER) else None, manifest
 
 
@@ -95,6 +97,8 @@ def _options(call: Call, manifest: Manifest) -> Options:
     options["options"] = {name[7:]: value for name, value in inputs.items() if name.startswith("option ")}
     if (build_type := inputs.get("build type", inputs.get("define CMAKE_BUILD_TYPE"))) in get_args(BuildType):
         options["build_type"] = cast(BuildType, build_type)
+    if manifest.glibc:
+        options["glibc"] = manifest.glibc
     if manifest.cuda:
         options |= manifest.cuda.options()
     if inputs.get("sandbox") == "off":
@@ -128,7 +132,7 @@ def _build_again(call: Call, plan: Plan, options: Options, folder: Path) -> Path
     pipeline.advance("fetch")
     jobs, prefix = pipeline.jobs(plan), folder / "another prefix"
     other: Options = {"prefix": str(prefix), "jobs": jobs + 1 if jobs < 3 else jobs - 1}
-    other |= {"binary_cache": "", "remote_ccache": ""}
+    other |= {"binary_cache": "", "remote_ccache": "", "platform": plan.subject.platform}
     never_source = sorted(map(str, plan.unhashed))
     order = SecondBuild(
         str(session.settings.project), plan.target, options | other, str(session.store.home), never_source
@@ -168,7 +172,7 @@ def reproduce(call: Call) -> Reproduced:
     session, options = call.session, _options(call, manifest)
     plan = tried_plan(session, target, options)
     _require_same_inputs(manifest, plan)
-    folder = session.work_trees / f"{plan.target}.reproduce"
+    folder = session.work_trees / f"{plan.work.name}.reproduce"
     with files.locked(session.settings.home, folder):
         second = _build_again(call, plan, options, files.fresh_folder(folder))
         again = read_manifest_file(manifest_path(second, manifest.recipe))

@@ -61,7 +61,7 @@ TASKS: dict[str, Task] = {
         "Run a target's checks on the install or package at --prefix, whoever made it.",
         ("junit", "filter"),
         example="--prefix dist/opencv.tar.gz",
-        heeds=("prefix", "version", "options", "cuda_arch", "python", "require_device"),
+        heeds=("prefix", "platform", "version", "options", "cuda_arch", "python", "require_device"),
     ),
     "doctor": Task("doctor", "Check this machine for a target, without downloading anything.", only_looks=True),
     "explain": Task(
@@ -81,7 +81,7 @@ TASKS: dict[str, Task] = {
         "PROGRAM",
         only_looks=True,
         example="--python .venv/bin/python cv2",
-        heeds=("python", "prefix"),
+        heeds=("python", "prefix", "platform"),
     ),
     "targets": Task(
         "targets",
@@ -96,7 +96,7 @@ TASKS: dict[str, Task] = {
     "matrix": Task(
         "matrix",
         "Print the targets as a GitHub Actions matrix.",
-        ("recipe", "backend", "platform", "versions", "cudas", "cuda_archs"),
+        ("recipe", "backend", "platform", "versions", "cudas", "cuda_archs", "cross"),
         once=True,
         only_looks=True,
         example="--recipe opencv --backend cpu,cuda",
@@ -164,19 +164,21 @@ TASKS: dict[str, Task] = {
         "relocate",
         "Put the path of a moved --prefix into the files that hold it.",
         example="--prefix /opt/opencv",
-        heeds=("prefix",),
+        heeds=("prefix", "platform"),
     ),
-    "uninstall": Task("installed", "Remove an install's own files.", example="opencv-cpu", heeds=("prefix", "python")),
+    "uninstall": Task(
+        "installed", "Remove an install's own files.", example="opencv-cpu", heeds=("prefix", "python", "platform")
+    ),
     "clean": Task(
         "clean",
         "Remove this project's work trees; with --all, the caches too.",
         ("all", "limit"),
         only_looks=True,
         example="--limit 10GB",
-        heeds=(),
+        heeds=("platform",),
     ),
 }
 BUILDING = {"fetch", *STAGES, "smoke", "test", "shell", "ide", "reproduce", "package", "worker"}
 """The tasks that may run a stage."""
-TASK_FLAGS = {flag for task in TASKS.values() for flag in task.flags}
+TASK_FLAGS = {flag for task in TASKS.values() for flag in task.flags} - {"platform"}
 """The options that belong to one or two tasks."""

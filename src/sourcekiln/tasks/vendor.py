@@ -23,7 +23,8 @@ def vendor(call: Call) -> Vendored:
     store, stack = call.session.store, call.plan.stack()
     blobs = [blob for plan in stack for blob in blobs_of(store, plan.parts_and_tools, plan.pinned_patches)]
     if call.flags.packages:
-        packages = {package for plan in stack for package in (*plan.toolchain.packages, *plan.toolchain.helpers)}
+        toolchains = [plan.toolchain for plan in stack]
+        packages = {package for each in toolchains for package in (*each.packages, *each.linked, *each.helpers)}
         blobs += [conda.blob_of(store, package) for package in sorted(packages)]
     copies = []
     for stored in dict.fromkeys(store.obtain_all(blobs, "vendor")):

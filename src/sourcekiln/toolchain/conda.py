@@ -1,5 +1,6 @@
 """Solving and installing conda-forge packages with rattler."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PurePath
@@ -10,6 +11,7 @@ from msgspec import Struct
 from sourcekiln import files, report
 from sourcekiln.errors import KilnError
 from sourcekiln.model.lock import Package, Pool
+from sourcekiln.model.platforms import DEFAULT_GLIBC, LINKED
 from sourcekiln.store.blobs import Blob, Store, Transfer
 
 CHANNEL = "conda-forge"
@@ -22,17 +24,22 @@ def _channel_url(store: Store) -> str:
     return (store.conda_mirror or rattler.Channel(CHANNEL).base_url).rstrip("/")
 
 
-def solve(store: Store, name: str, platform: str, specs: Sequence[str], keep: Sequence[Package] = ()) -> Pool:
+def solve(
+    store: Store, name: str, platform: str, specs: Sequence[str], keep: Sequence[Package] = (), glibc: str = ""
+) -> Pool:
     import rattler
     from rattler.package import BuildString
 
     from sourcekiln.toolchain import native_threads
-    from sourcekiln.toolchain.packages import spec_name
+    from sourcekiln.toolchain.packages import CannotSolve, spec_name
 
     # The oldest system that the result must run on, whatever this machine is.
-    glibc = next((spec.rpartition("=")[2] for spec in specs if spec.startswith("sysroot_")), "2.28")
-    linux = {"__glibc": glibc, "__linux": "4.18"}
-    system = {"__unix": "0", **(linux if platform.startswith("linux-") else {"__osx": "11.0"})}
+    sysroots = (spec.rpartition("=")[2] for spec in specs if spec.startswith("sysroot_"))
+    system = {
+        "linux": {"__unix": "0", "__glibc": glibc or next(sysroots, DEFAULT_GLIBC), "__linux": "4.18"},
+        "osx": {"__unix": "0", "__osx": "11.0"},
+        "win": {"__win": "10"},
+    }[platform.partition("-")[0]]
     try:
         store.require_network(registry=True)
         records = native_threads.run(
@@ -50,7 +57,7 @@ def solve(store: Store, name: str, platform: str, specs: Sequence[str], keep: Se
         )
     except Exception as error:  # rattler's errors have no common base
         reason = report.without_secrets(str(error).strip())
-        raise KilnError(f"cannot lock the packages for {name}: {reason}") from None
+        raise CannotSolve(f"cannot lock the packages for {name}: {reason}") from None
     names = {record.name.normalized for record in records}
     lines = []
     for record in records:
@@ -68,30 +75,38 @@ def blob_of(store: Store, package: Package) -> Blob:
     return Blob(package.file_name, package.sha256, path=f"conda/{package.path}", suppliers=[supplier])
 
 
-def environment_folder(store: Store, packages: Sequence[Package], seen_at: PurePath | None = None) -> Path:
+def environment_folder(
+    store: Store, packages: Sequence[Package], seen_at: PurePath | None = None, linked: Sequence[Package] = ()
+) -> Path:
     """Packages have their prefix written into them. `seen_at` is that prefix, where it is not the folder itself."""
     parent = (store.home / "toolchains").resolve()
-    return parent / files.digest([str(seen_at or parent), [package.sha256 for package in packages]])[:16]
+    return parent / files.digest([str(seen_at or parent), [package.sha256 for package in (*packages, *linked)]])[:16]
 
 
 def is_installed(folder: Path) -> bool:
     return (folder / _READY).exists()
 
 
-def install(store: Store, packages: Sequence[Package], seen_at: PurePath | None = None) -> Path:
-    folder = environment_folder(store, packages, seen_at)
+def install(
+    store: Store, packages: Sequence[Package], seen_at: PurePath | None = None, linked: Sequence[Package] = ()
+) -> Path:
+    """The `linked` packages are for another platform, and get a folder of their own in it."""
+    folder = environment_folder(store, packages, seen_at, linked)
     if is_installed(folder):
         return folder
     with files.locked(store.home, folder):
         if not is_installed(folder):
-            archives = store.obtain_all([blob_of(store, package) for package in packages], "toolchain")
-            _link(store, archives, files.fresh_folder(folder), seen_at)
+            archives = store.obtain_all([blob_of(store, package) for package in (*packages, *linked)], "toolchain")
+            _link(store, archives[: len(packages)], files.fresh_folder(folder), seen_at)
+            if linked:
+                (platform,) = {package.path.split("/")[1] for package in linked} - {"noarch"}
+                _link(store, archives[len(packages) :], folder / LINKED, seen_at and seen_at / LINKED, platform)
             _add_plain_names(folder / "bin")
             (folder / _READY).touch()
     return folder
 
 
-def _link(store: Store, archives: Sequence[Path], folder: Path, seen_at: PurePath | None) -> None:
+def _link(store: Store, archives: Sequence[Path], folder: Path, seen_at: PurePath | None, platform: str = "") -> None:
     import asyncio
 
     import rattler
@@ -104,6 +119,7 @@ def _link(store: Store, archives: Sequence[Path], folder: Path, seen_at: PurePat
             records,
             folder,
             cache_dir=store.unpacked_packages,
+            platform=rattler.Subdir(platform) if platform else None,
             execute_link_scripts=False,
             show_progress=False,
             alternative_target_prefix=str(seen_at) if seen_at else None,
@@ -115,9 +131,15 @@ def _link(store: Store, archives: Sequence[Path], folder: Path, seen_at: PurePat
         raise KilnError(f"cannot install the toolchain in {folder}: {error}") from None
 
 
+def own_triple() -> str:
+    """Of the locked compiler that builds for this machine, on Linux."""
+    return f"{os.uname().machine}-conda-linux-gnu"
+
+
 def _add_plain_names(programs: Path) -> None:
     """Build scripts call `ar`, `cc` and `sh`, and must get ours."""
-    names = {path.name.partition("-conda-linux-gnu-")[2]: path.name for path in programs.iterdir()} | {"sh": "bash"}
+    ours = f"{own_triple()}-"
+    names = {path.name.partition(ours)[2]: path.name for path in programs.iterdir()} | {"sh": "bash"}
     for plain, name in names.items():
         if plain and (programs / name).exists() and not (programs / plain).exists():
             (programs / plain).symlink_to(name)

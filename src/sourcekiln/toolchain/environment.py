@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from sourcekiln import files, process
 from sourcekiln.model.plan import Toolchain
+from sourcekiln.model.platforms import CROSS
 from sourcekiln.model.recipe import DEPENDENCIES, ROOT, TOOLCHAIN
 from sourcekiln.model.workspace import LOGS, SCRATCH, Workspace
 from sourcekiln.store.blobs import Store
-from sourcekiln.toolchain import installing, sandbox, system, work_root
+from sourcekiln.toolchain import conda, installing, sandbox, system, work_root
 from sourcekiln.toolchain.hiding_paths import hide_paths
 
 _NEEDED_BY_THE_SYSTEM = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "INCLUDE", "LIB", "SDKROOT", "DEVELOPER_DIR")
@@ -26,7 +27,9 @@ def open_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: b
     ccache = store.home / "ccache"
     for needed in (ccache, work / "logs", root / "tmp", root / "build"):
         needed.mkdir(parents=True, exist_ok=True)
-    space = Workspace(work, root, folder, programs=toolchain.programs, verbose=verbose)
+    space = Workspace(
+        work, root, folder, programs=toolchain.programs, verbose=verbose, cross=CROSS.get(toolchain.cross)
+    )
     if toolchain.sandboxed:
         bwrap = installing.helper(store, toolchain, "bwrap")
         space = replace(space, sandbox=sandbox.entry_command(bwrap, work, folder, ccache))
@@ -49,6 +52,10 @@ def open_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: b
         "CCACHE_STATSLOG": space.seen(LOGS / "ccache.log"),
     }
     environment |= _locked_variables(space) if folder else _system_variables(space, toolchain)
+    if space.cross:
+        from sourcekiln.toolchain import cross
+
+        environment |= cross.variables(space, environment)
     return hide_paths(replace(space, environment=environment))
 
 
@@ -67,7 +74,7 @@ def _locked_compilers(space: Workspace) -> dict[str, str]:
             "SDKROOT": os.environ.get("SDKROOT") or process.output(["xcrun", "--show-sdk-path"]).strip(),
             "LDFLAGS": "-L{0} -Wl,-rpath,{0}".format(space.seen(TOOLCHAIN / "lib")),
         }
-    triple = next(space.toolchain.glob("*/sysroot")).parent.name
+    triple = conda.own_triple()
     libraries = _search_path(space, DEPENDENCIES / "lib", TOOLCHAIN / "lib")
     return {
         # The sysroot has the C library's own programs, such as ldd and getconf, which build scripts take for granted.
@@ -128,12 +135,14 @@ def with_header_layout(space: Workspace, layout: str) -> Workspace:
 def with_dependencies(space: Workspace) -> Workspace:
     """Their headers and libraries come before the toolchain's, when compiling, linking and running."""
     libraries, headers = space.seen(DEPENDENCIES / "lib"), space.seen(DEPENDENCIES / "include")
-    flags = [f"-L{libraries}", f"-Wl,-rpath,{libraries}"] if os.name != "nt" else []
+    flags = (
+        [f"-L{libraries}", *([] if space.is_for_windows else [f"-Wl,-rpath,{libraries}"])] if os.name != "nt" else []
+    )
     added = {
         **dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), headers),
         "PKG_CONFIG_PATH": _search_path(space, DEPENDENCIES / "lib/pkgconfig", DEPENDENCIES / "share/pkgconfig"),
         "ACLOCAL_PATH": space.seen(DEPENDENCIES / "share/aclocal"),
-        "PATH": space.seen(DEPENDENCIES / "bin"),
+        **({} if space.cross else {"PATH": space.seen(DEPENDENCIES / "bin")}),  # a cross build cannot run them
     }
     linking = " ".join(filter(None, [shlex.join(flags), space.environment.get("LDFLAGS")]))
     return with_variables(space, added).extended({"LDFLAGS": linking})

@@ -17,8 +17,9 @@ def _seen_at(toolchain: Toolchain) -> PurePath | None:
 
 
 def _environments(store: Store, toolchain: Toolchain) -> list[Path]:
-    wanted = ((toolchain.packages, _seen_at(toolchain)), (toolchain.helpers if toolchain.sandboxed else (), None))
-    return [conda.environment_folder(store, packages, seen_at) for packages, seen_at in wanted if packages]
+    own = conda.environment_folder(store, toolchain.packages, _seen_at(toolchain), toolchain.linked)
+    helpers = conda.environment_folder(store, toolchain.helpers)
+    return [own] * toolchain.locked + [helpers] * bool(toolchain.helpers and toolchain.sandboxed)
 
 
 def is_ready(store: Store, toolchain: Toolchain) -> bool:
@@ -29,7 +30,7 @@ def prepare(store: Store, toolchain: Toolchain) -> Path | None:
     """Install what a build will need. Returns the locked toolchain's folder."""
     if toolchain.helpers and (toolchain.sandboxed or toolchain.locked):
         conda.install(store, toolchain.helpers)
-    return conda.install(store, toolchain.packages, _seen_at(toolchain)) if toolchain.locked else None
+    return conda.install(store, toolchain.packages, _seen_at(toolchain), toolchain.linked) if toolchain.locked else None
 
 
 def discard_damaged(store: Store, toolchain: Toolchain) -> bool:

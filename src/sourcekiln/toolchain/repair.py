@@ -4,14 +4,16 @@ import json
 from pathlib import Path
 
 from sourcekiln import files
+from sourcekiln.model.platforms import LINKED
 
 
 def discard_if_damaged(folder: Path) -> list[str]:
     """Returns the damaged files. The next use installs the toolchain again from its verified packages."""
     damaged = []
-    for record in (folder / "conda-meta").glob("*.json"):
+    for record in (*folder.glob("conda-meta/*.json"), *folder.glob(f"{LINKED}/conda-meta/*.json")):
         paths = json.loads(record.read_bytes())["paths_data"]["paths"]
-        if broken := [entry["_path"] for entry in paths if not _is_intact(folder / entry["_path"], entry)]:
+        top = record.parents[1]
+        if broken := [entry["_path"] for entry in paths if not _is_intact(top / entry["_path"], entry)]:
             damaged += broken
             # The files are hard links into the unpacked package, which is therefore damaged too.
             for unpacked in (folder.parent / "unpacked").glob(f"{record.stem}*"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sourcekiln import process
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, ROOT, TOOLCHAIN
+from sourcekiln.toolchain.conda import own_triple
 
 CCACHE = ROOT / "ccache"
 _WITH_NETWORK = (
@@ -47,7 +48,7 @@ def entry_command(bwrap: Path, work: Path, toolchain: Path | None, ccache: Path)
     command += ["--ro-bind-try", work / DEPENDENCIES.name, DEPENDENCIES]
     if toolchain:
         # The toolchain's sysroot serves as the C library, so not one file of the host is needed.
-        glibc = TOOLCHAIN / next(toolchain.glob("*/sysroot")).relative_to(toolchain) / "lib64"
+        glibc = TOOLCHAIN / own_triple() / "sysroot/lib64"
         command += ["--ro-bind", toolchain, TOOLCHAIN, "--bind", work / "tmp", "/tmp"]
         command += [word for link in ("/bin", "/usr/bin") for word in ("--symlink", TOOLCHAIN / "bin", link)]
         command += [word for link in ("/lib", "/lib64") for word in ("--symlink", glibc, link)]

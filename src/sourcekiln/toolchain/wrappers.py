@@ -48,8 +48,11 @@ def with_wrappers(
         compiler = environment[variable]
         compiler = f"env {real_path} {launcher} {shlex.quote(compiler) if os.path.isabs(compiler) else compiler}"  # noqa: PTH117
         script = _COMPILER.format(log=shlex.quote(space.seen(COMPILES_LOG)), compiler=compiler, **words)
-        scripts |= dict.fromkeys(names, script)
+        scripts |= dict.fromkeys([*names, *([f"{space.cross.triple}-{names[1]}"] if space.cross else [])], script)
         environment[variable] = names[0]
+    for name in ("AR", "RANLIB", "STRIP", "WINDRES") if space.cross else ():
+        if name in environment:
+            scripts[name.lower()] = f'#!/bin/sh\nexec {shlex.quote(environment[name])} "$@"\n'
     if nvcc := environment.get("CUDACXX"):
         command = [*filter(None, [space.ccache]), nvcc, "-ccbin", environment["CUDAHOSTCXX"]]
         scripts["nvcc"] = _NVCC.format(compiler=shlex.join(command), architectures=shlex.join(architectures))

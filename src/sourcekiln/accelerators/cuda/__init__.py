@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sourcekiln.accelerators.cuda import advice, needs, probe
+from sourcekiln.accelerators.cuda import advice, arm, needs, probe
+from sourcekiln.accelerators.cuda.architectures import parse_architectures
 from sourcekiln.accelerators.cuda.configured import check_device_code
 from sourcekiln.accelerators.cuda.device_code import check_architectures
-from sourcekiln.accelerators.cuda.toolkits import choose_cuda, locked_toolkits, toolkit_of
+from sourcekiln.accelerators.cuda.toolkits import WIDELY_USABLE, choose_cuda, locked_toolkits, toolkit_of
 from sourcekiln.accelerators.protocol import Accelerator, BuildWith
 from sourcekiln.errors import UsageError
 from sourcekiln.model.check import Check, Finding
@@ -15,7 +16,7 @@ from sourcekiln.model.cuda import Architectures, Cuda, release
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.options import Options
 from sourcekiln.model.plan import Plan
-from sourcekiln.model.recipe import BUILD, Backend, Variant
+from sourcekiln.model.recipe import BUILD, Backend, Build, Variant
 from sourcekiln.model.target import Target
 from sourcekiln.model.workspace import LOGS, Workspace
 from sourcekiln.toolchain.packages import GCC, base_specs
@@ -49,6 +50,8 @@ class NvidiaCuda(Accelerator):
     ) -> tuple[Cuda, list[str]]:
         if target.platform.startswith("osx-"):
             raise UsageError(f"{target.name} does not build on {target.platform}: there is no CUDA for macOS")
+        if target.platform != machine.platform:
+            return _choose_for_another_platform(target, options, machine, build_with)
         if locked and machine.is_jetson():
             raise UsageError(
                 f"the locked CUDA is for servers, and {target.name} on a Jetson needs JetPack's",
@@ -59,6 +62,13 @@ class NvidiaCuda(Accelerator):
             raise UsageError(f"{target.name} needs a CUDA toolkit, which GitHub's {machine.platform} runners lack")
         toolkits = toolkit_of(nvcc) if nvcc else locked_toolkits(target.recipe.toolkits, options.get("cuda"))
         return choose_cuda(target, toolkits, options.get("cuda"), options.get("cuda_arch"), machine, build_with)
+
+    def complete(self, variant: Variant, build: Build) -> Build:
+        return arm.with_wheels(variant, build) if variant.cross else build
+
+    def lay_out(self, variant: Variant, space: Workspace) -> None:
+        if variant.cross:
+            arm.lay_out_toolkit(space)
 
     def packages(self, variant: Variant, machine: Machine) -> tuple[str, ...]:
         return toolkit_specs(machine.platform, _settings(variant).toolkit)
@@ -74,7 +84,7 @@ class NvidiaCuda(Accelerator):
         return {"cuda": cuda.toolkit, "cuda-arch": " ".join(cuda.architectures.spelled())}
 
     def check_machine(self, plan: Plan, machine: Machine) -> Iterator[Finding]:
-        cuda, driver = _settings(plan.variant), machine.cuda_driver()
+        cuda, driver = _settings(plan.variant), None if plan.variant.cross else machine.cuda_driver()
         yield Finding("cuda", "ok", f"toolkit {cuda.toolkit} builds for {' '.join(cuda.architectures.spelled())}")
         yield from advice.card_and_driver(cuda, plan.build, driver)
         if plan.variant.locked and needs.has_cudnn_8(plan.build) and (too_old := advice.beyond_cudnn_8(cuda, driver)):
@@ -87,6 +97,7 @@ class NvidiaCuda(Accelerator):
 
     def prepare(self, variant: Variant, space: Workspace) -> Workspace:
         """The old FindCUDA would pick another nvcc. Unlike a definition, a variable reaches nested projects too."""
+        space = arm.with_toolkit(space) if variant.cross else space
         nvcc = space.environment.get("CUDACXX")
         found = {"CUDA_NVCC_EXECUTABLE": nvcc, "CUDA_BIN_PATH": Path(nvcc).parent.as_posix()} if nvcc else {}
         return space.extended(found)
@@ -108,6 +119,32 @@ class NvidiaCuda(Accelerator):
 
     def check_binaries(self, settings: Cuda | None, paths: Iterable[Path]) -> Check:
         return check_architectures(paths, settings.architectures if settings else Architectures())
+
+
+def _choose_for_another_platform(
+    target: Target, options: Options, machine: Machine, build_with: BuildWith | None
+) -> tuple[Cuda, list[str]]:
+    if target.platform != "linux-aarch64":
+        raise UsageError(
+            f"{target.name} cannot be cross-built for {target.platform}: nvcc needs MSVC there, not MinGW",
+            "build it on Windows, with Visual Studio and NVIDIA's toolkit",
+        )
+    allowed = locked_toolkits(target.recipe.toolkits)
+    toolkits = {name: allowed[name] for name in arm.wheels() if name in allowed}
+    toolkit, arch = options.get("cuda"), options.get("cuda_arch")
+    if not toolkits or (toolkit and toolkit not in toolkits):
+        raise UsageError(
+            f"{target.name} asks for CUDA {toolkit or ' or '.join(target.recipe.toolkits)}, "
+            f"and a cross build for Arm has {' and '.join(arm.wheels())}",
+            f"pass --cuda {next(iter(toolkits))}" if toolkits else "build it on the Arm machine",
+        )
+    if arch and "native" in arch.lower():
+        raise UsageError("--cuda-arch native means this machine's card", "name the other machine's card or its number")
+    if arch:
+        arm.refuse_tegra(target.name, parse_architectures(arch, (), next(iter(toolkits.values()))).architectures)
+    cuda, _ = choose_cuda(target, toolkits, toolkit, arch or WIDELY_USABLE, machine, build_with)
+    assumed = f"this builds for {WIDELY_USABLE}, which newer cards compile when it starts; --cuda-arch names yours"
+    return cuda, [] if arch else [assumed]
 
 
 def _settings(variant: Variant) -> Cuda:

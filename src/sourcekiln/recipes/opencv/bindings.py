@@ -2,13 +2,22 @@
 
 from msgspec.structs import replace
 
-from sourcekiln import TOOLCHAIN, Build, Expect, Patch, UsageError, Value, Variant, Wheel
+from sourcekiln import TARGET_PACKAGES, TOOLCHAIN, Build, Expect, Patch, UsageError, Value, Variant, Wheel
 from sourcekiln.recipes import patch_folder
 from sourcekiln.recipes.cmake_script import FOLDER, with_script
 from sourcekiln.recipes.interpreter import ANY_NUMPY, Interpreter, users_interpreter
 from sourcekiln.recipes.opencv import source, steps
 
 _OLDEST_PYTHON = (3, 9)
+_LOCKED = "3.11"
+_PYTHON = f"python={_LOCKED}"
+# The builder's Python runs the generators. Upstream does not ask it for these in a cross build.
+_CROSS_DEFINES: dict[str, Value] = {
+    "PYTHON3_INCLUDE_PATH": TARGET_PACKAGES / f"include/python{_LOCKED}",
+    "PYTHON3_LIBRARIES": TARGET_PACKAGES / f"lib/libpython{_LOCKED}.so",
+    "PYTHON3_NUMPY_INCLUDE_DIRS": TARGET_PACKAGES / f"lib/python{_LOCKED}/site-packages/numpy/_core/include",
+    "PYTHON3_CVPY_SUFFIX": ".abi3.so",
+}
 _FIRST_WITH_STUBS = (4, 9)
 # The build runs this generator too, but takes its failure for a warning.
 _TRY_THE_GENERATOR = f"""\
@@ -74,8 +83,9 @@ def with_bindings(build: Build, variant: Variant, version: str) -> Build:
     build = replace(
         build,
         patches=[*build.patches, Patch(patch_folder("opencv") / "stubs-for-any-modules.patch")],
-        packages=[*build.packages, "python=3.11", "numpy=2"],
-        defines={**build.defines, **_defines(interpreter)},
+        packages=[*build.packages, _PYTHON, "numpy=2"],
+        linked_packages=[_PYTHON] if variant.cross else [],
+        defines={**build.defines, **_defines(interpreter), **(_CROSS_DEFINES if variant.cross else {})},
         after_install=[*build.after_install, steps.complete_python_package],
         wheel=_wheel(version, interpreter),
     )

@@ -37,6 +37,7 @@ def features(variant: Variant, selection: Selection, *, ipp: bool) -> list[Featu
     cuda, cudnn = variant.backend in CUDA_BACKENDS, variant.backend == "cudnn"
     gstreamer = ("gstreamer", "gst-plugins-base", *_GLIB_BUILD_FILES)
     linux, windows, video = variant.platform.startswith("linux-"), variant.platform == "win-64", "videoio" in modules
+    is_x86 = variant.platform.endswith("-64")
     png = "HAVE_SPNG" if chosen(variant, "WITH_SPNG", default=False) else "HAVE_PNG"
     if linux and chosen(variant, "WITH_GTK_2_X", default=False):
         gui = _variable("GTK 2", options["gui"], "WITH_GTK", "HAVE_GTK2=1", "gtk2", *_GLIB_BUILD_FILES)
@@ -57,7 +58,7 @@ def features(variant: Variant, selection: Selection, *, ipp: bool) -> list[Featu
         _configured("TBB", options["tbb"], "WITH_TBB", "HAVE_TBB", "tbb-devel"),
         _configured("Eigen", {"alphamat", "sfm"} & set(modules), "WITH_EIGEN", "HAVE_EIGEN", "eigen=3.4"),
         _configured("PNG", True, "WITH_PNG", png),
-        _configured("JPEG", True, "WITH_JPEG", "HAVE_JPEG", "nasm"),
+        _configured("JPEG", True, "WITH_JPEG", "HAVE_JPEG", *(["nasm"] if is_x86 else [])),
         _configured("TIFF", selection.is_preset, "WITH_TIFF", "HAVE_TIFF"),
         _variable("WebP", selection.is_preset, "WITH_WEBP", "HAVE_WEBP=1"),
         # On Windows, upstream downloads FFmpeg as a binary.

@@ -4,7 +4,9 @@
 #include <cstdlib>
 
 #ifdef _WIN32
+#ifndef NOMINMAX
 #define NOMINMAX
+#endif
 #include <windows.h>
 // psapi.h needs windows.h first.
 #include <psapi.h>
