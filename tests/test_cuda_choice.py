@@ -129,4 +129,4 @@ def test_the_shipped_toolkits_agree_on_all_but_cuda(session):
             packages.shipped_pool("linux-64", toolkit_specs("linux-64", name), [folder]) for name in shipped_toolkits()
         ]
         plain = [spec for spec in pools[0].specs if not re.match("cuda|libcu|cudnn|libnpp", spec)]
-        assert len({packages._closure(pool, plain) for pool in pools}) == 1
+        assert len({packages.closure(pool, plain) for pool in pools}) == 1

@@ -9,13 +9,12 @@ from sourcekiln.recipes.interpreter import ANY_NUMPY, Interpreter, users_interpr
 from sourcekiln.recipes.opencv import source, steps
 
 _OLDEST_PYTHON = (3, 9)
-_LOCKED = "3.11"
-_PYTHON = f"python={_LOCKED}"
+_LOCKED, _CROSS = "3.11", "3.13"
 # The builder's Python runs the generators. Upstream does not ask it for these in a cross build.
 _CROSS_DEFINES: dict[str, Value] = {
-    "PYTHON3_INCLUDE_PATH": TARGET_PACKAGES / f"include/python{_LOCKED}",
-    "PYTHON3_LIBRARIES": TARGET_PACKAGES / f"lib/libpython{_LOCKED}.so",
-    "PYTHON3_NUMPY_INCLUDE_DIRS": TARGET_PACKAGES / f"lib/python{_LOCKED}/site-packages/numpy/_core/include",
+    "PYTHON3_INCLUDE_PATH": TARGET_PACKAGES / f"include/python{_CROSS}",
+    "PYTHON3_LIBRARIES": TARGET_PACKAGES / f"lib/libpython{_CROSS}.so",
+    "PYTHON3_NUMPY_INCLUDE_DIRS": TARGET_PACKAGES / f"lib/python{_CROSS}/site-packages/numpy/_core/include",
     "PYTHON3_CVPY_SUFFIX": ".abi3.so",
 }
 _FIRST_WITH_STUBS = (4, 9)
@@ -79,12 +78,12 @@ def with_bindings(build: Build, variant: Variant, version: str) -> Build:
     if not variant.python:
         return build
     _refuse_what_cannot_work(variant, variant.python, version)
-    interpreter = users_interpreter(variant)
+    interpreter, python = users_interpreter(variant), f"python={_CROSS if variant.cross else _LOCKED}"
     build = replace(
         build,
         patches=[*build.patches, Patch(patch_folder("opencv") / "stubs-for-any-modules.patch")],
-        packages=[*build.packages, _PYTHON, "numpy=2"],
-        linked_packages=[_PYTHON] if variant.cross else [],
+        packages=[*build.packages, python, "numpy=2"],
+        linked_packages=[python] if variant.cross else [],
         defines={**build.defines, **_defines(interpreter), **(_CROSS_DEFINES if variant.cross else {})},
         after_install=[*build.after_install, steps.complete_python_package],
         wheel=_wheel(version, interpreter),
