@@ -11,7 +11,11 @@ on:
         default: ""
       platforms:
         description: linux-64, linux-aarch64, osx-arm64, osx-64 or win-64, by comma.
-        default: linux-64
+        default: linux-64,win-64
+      cross:
+        description: Build for linux-aarch64 and win-64 on Linux, and not on their own runners, where win-64 has MSVC.
+        type: boolean
+        default: false
       versions:
         description: Versions of the recipes, by comma. Empty for the default.
         default: ""
@@ -47,15 +51,16 @@ jobs:
           PLATFORMS: ${{ inputs.platforms }}
           VERSIONS: ${{ inputs.versions }}
           CUDAS: ${{ inputs.cudas }}
+          CROSS: ${{ inputs.cross && '--cross' || '' }}
           KILN_CUDA_ARCH: ${{ inputs.cuda-arch }}
         run: |
           all=$(python3 bootstrap.py kiln matrix "--recipe=$RECIPES" "--backend=$BACKENDS" "--platform=$PLATFORMS" \
-            "--versions=$VERSIONS" "--cudas=$CUDAS")
+            "--versions=$VERSIONS" "--cudas=$CUDAS" ${CROSS:+"$CROSS"})
           on_gpu=$(jq -c '.include | map(select(.backend != "cpu" and .platform == "linux-64"))' <<<"$all")
           printf 'all=%s\non-gpu=%s\n' "$all" "$on_gpu" >>"$GITHUB_OUTPUT"
 
   build:
-    name: ${{ matrix.target }} ${{ matrix.version }} on ${{ matrix.platform }}
+    name: ${{ matrix.target }} ${{ matrix.version }} for ${{ matrix.platform }}
     needs: plan
     strategy:
       fail-fast: false
@@ -68,13 +73,17 @@ jobs:
         with:
           persist-credentials: false
       - name: Make room for CUDA
-        if: matrix.cuda != '' && runner.environment == 'github-hosted'
+        if: matrix.cuda != '' && runner.os == 'Linux' && runner.environment == 'github-hosted'
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - name: Install Wine, for the checks
+        if: matrix.cross && matrix.platform == 'win-64'
+        run: sudo apt-get update && sudo apt-get install -y --no-install-recommends wine wine64
       - id: build
         uses: ./.github/actions/build
         with:
           target: ${{ matrix.target }}
           arguments: |
+            --platform=${{ matrix.platform }}
             --version=${{ matrix.version }}
             ${{ matrix.cuda && format('--cuda={0}', matrix.cuda) }}
             ${{ matrix.cuda && format('--cuda-arch={0}', matrix.cuda-arch) }}

@@ -8,12 +8,12 @@ Each raises KilnError. Where a task has a result and has failed all the same, th
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar, Unpack
+from typing import NamedTuple, TypeVar, Unpack, cast
 
 from sourcekiln import report
 from sourcekiln.checks.junit import write_junit
 from sourcekiln.model.check import Check, Finding
-from sourcekiln.model.options import Flags, Options
+from sourcekiln.model.options import Flags, Options, SharedOptions
 from sourcekiln.model.plan import Plan
 from sourcekiln.pipeline.smoke import SmokeFailed
 from sourcekiln.planning.session import Session
@@ -329,9 +329,10 @@ def matrix(
     versions: Sequence[str] = (),
     cudas: Sequence[str] = (),
     cuda_archs: Sequence[str] = (),
+    cross: bool = False,
     project: Path | str = ".",
     reporter: Reporter | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[SharedOptions],
 ) -> Matrix:
     """The targets as the rows of a GitHub Actions matrix."""
     return _run(
@@ -340,9 +341,15 @@ def matrix(
             "matrix",
             target,
             project,
-            options,
+            cast(Options, options),
             Flags(
-                recipe=recipe, backend=backend, platform=platform, versions=versions, cudas=cudas, cuda_archs=cuda_archs
+                recipe=recipe,
+                backend=backend,
+                platform=platform,
+                versions=versions,
+                cudas=cudas,
+                cuda_archs=cuda_archs,
+                cross=cross,
             ),
         ),
         reporter,

@@ -54,6 +54,12 @@ def read_dynamic(path: Path) -> Dynamic | None:
     return Dynamic(needed, [entry for entry in run_path.split(":") if entry], soname[0] if soname else None)
 
 
+def is_for_arm(path: Path) -> bool:
+    with path.open("rb") as stream:
+        start = stream.read(20)
+    return start.startswith(b"\x7fELF") and start[18:] == b"\xb7\0"
+
+
 def needed_versions(path: Path, library: str) -> list[str]:
     """The symbol versions, such as GCC_7.0.0, that a binary asks of one library."""
     from elftools.elf.elffile import ELFFile

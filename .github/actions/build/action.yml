@@ -12,7 +12,7 @@ inputs:
     description: The folder that holds kiln.toml.
     default: .
   deadline:
-    description: Stop the build after this long, so that the cache is still saved. Not on Windows.
+    description: Stop the build after this long, so that the cache is still saved.
     default: 5h30m
 
 outputs:

@@ -27,7 +27,12 @@ pick() {
 if [ "$1" = plan ]; then
   uv venv --quiet --allow-existing --python '>=3.11' "$environment"
   uv pip install --quiet --python "$environment" "$GITHUB_ACTION_PATH/../../.."
-  key=$("$programs/kiln" matrix "${words[@]}" --platform "$platform" --json | pick "results['matrix']['include'][0]['cache-key']")
+  if [[ "$ARGUMENTS" == *--platform* ]]; then
+    [ "$platform" != linux-64 ] || words+=(--cross)
+  else
+    [ "$platform" = linux-64 ] || words+=("--platform=$platform")
+  fi
+  key=$("$programs/kiln" matrix "${words[@]}" --json | pick "results['matrix']['include'][0]['cache-key']")
   printf 'key=%s\nany-key=%s\ncache=%s\n' "$key" "${key%-*}" "$KILN_HOME/ccache" >>"$GITHUB_OUTPUT"
   printf 'KILN_HOME=%s\n' "$KILN_HOME" >>"$GITHUB_ENV"
   printf '%s\n' "$programs" >>"$GITHUB_PATH"
@@ -41,8 +46,7 @@ if [ "$RUNNER_OS" = Linux ] && ! unshare --user --map-root-user --mount --net tr
     echo KILN_WORK_ROOT=/kiln >>"$GITHUB_ENV"
   fi
 fi
-[ "$RUNNER_OS" = Windows ] || words+=("--deadline=$DEADLINE")
-results=$("$programs/kiln" install smoke package "${words[@]}" --json)
+results=$("$programs/kiln" install smoke package "${words[@]}" "--deadline=$DEADLINE" --json)
 {
   echo "prefix=$(pick "results['install']['prefix']" <<<"$results")"
   echo "package=$(pick "results['package']['files'][0]" <<<"$results")"

@@ -3,15 +3,15 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from sourcekiln import elf, files, process
 from sourcekiln.errors import KilnError
 from sourcekiln.model.manifest import read_manifests
-from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, ROOT, TOOLCHAIN
+from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, ROOT
 from sourcekiln.model.workspace import Workspace
 
-_TOOLCHAIN_LIBRARIES = ("lib", "targets/*/lib", "*/lib", "*/sysroot/usr/lib64", "lib/*")
 _DATA_FOLDERS = {b"/etc": b"/etc", b"/var": b"/var", b"/share": b"/usr/share"}
 _LARGEST_WITH_DATA = 32 * 10**6
 
@@ -42,6 +42,10 @@ class Bundler:
         }
         self._finished: set[Path] = set()
 
+    @cached_property
+    def _folders(self) -> list[Path]:
+        return self._space.library_folders()
+
     def make_self_contained(self) -> None:
         """Handles the files that have been staged since the last call."""
         staged = [path for path in files.walk_files(self.prefix) if path not in self.bundled]
@@ -68,7 +72,7 @@ class Bundler:
             return
         if name in self._of_dependencies:  # it wins over the toolchain's library of that name
             return
-        found = (path for folder in _TOOLCHAIN_LIBRARIES for path in toolchain.glob(f"{folder}/{name}"))
+        found = (folder / name for folder in self._folders if (folder / name).exists())
         if library := next(found, None):
             self.add_file(library, f"lib/{name}")
         elif name in self._lent:
@@ -95,7 +99,7 @@ class Bundler:
 
     def _use_machines_data(self, library: Path) -> None:
         """A library looks for fonts, keymaps and drivers in the toolchain, which is not there at run time."""
-        toolchain = os.fsencode(self._space.seen(TOOLCHAIN))
+        toolchain = os.fsencode(self._space.seen(self._space.libraries))
 
         def redirected(found: re.Match[bytes]) -> bytes:
             text = found[0]
@@ -119,9 +123,10 @@ class Bundler:
             self.bundled.add(link)
 
     def add_opened(self, patterns: Iterable[str]) -> None:
-        if toolchain := self._space.toolchain:
-            for library in (path for pattern in patterns for path in sorted((toolchain / "lib").glob(pattern))):
-                self.add_file(library, library.relative_to(toolchain).as_posix())
+        own = self._space.real(self._space.libraries / "lib") if self._space.toolchain else None
+        for folder in self._folders[: self._folders.index(own) + 1] if own in self._folders else ():
+            for library in (path for pattern in patterns for path in sorted(folder.glob(pattern))):
+                self.add_file(library, f"lib/{library.relative_to(folder).as_posix()}")
 
     def _set_run_path(self, binary: Path, dynamic: elf.Dynamic, own_folders: list[Path]) -> None:
         kept = [entry for old in dynamic.run_path if (entry := self._portable(old, binary))]

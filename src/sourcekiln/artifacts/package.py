@@ -6,9 +6,10 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from sourcekiln import elf, files
+from sourcekiln import elf, files, pe
 from sourcekiln.artifacts.prefix import copy_install
 from sourcekiln.artifacts.sbom import bill_of_materials
+from sourcekiln.artifacts.verify_cmd import verify_cmd
 from sourcekiln.model.manifest import LICENSES, FileRecord, Manifest
 from sourcekiln.model.placeholder import PLACEHOLDER
 
@@ -17,7 +18,9 @@ def lay_out_package(prefix: Path, stack: Sequence[Manifest], folder: Path) -> No
     """The last manifest is the subject; the others are its dependencies."""
     copy_install([(manifest, prefix) for manifest in stack], folder, None, link=True)
     files.write_atomically(folder / "sbom.cdx.json", bill_of_materials(stack))
-    if not stack[-1].platform.startswith("win-"):
+    if stack[-1].platform.startswith("win-"):
+        _write_script(folder / "verify.cmd", verify_cmd(stack[-1].smoke))
+    else:
         _write_script(folder / "verify.sh", _verify_script(stack[-1]))
         if slotted := {name: record for each in stack for name, record in each.files.items() if record.slots}:
             _write_script(folder / "relocate.sh", _relocate_script(slotted))
@@ -55,13 +58,13 @@ def smoke_only(prefix: Path, stack: Sequence[Manifest]) -> list[Manifest]:
         by_file_name.setdefault(PurePosixPath(name).name, []).append(name)
     opened = [f"lib/{pattern}" for manifest in stack for pattern in manifest.opened_libraries]
     named = {word + ending for smoke in subject.smoke for word in smoke.command for ending in ("", ".exe")}
-    beside_programs = [f"{PurePosixPath(smoke.command[0]).parent}/*.dll" for smoke in subject.smoke]
+    in_lower_case = {name.lower(): name for name in records}
     waiting = [
         name
         for name in records
         if name in named
         or name.startswith((f"libexec/kiln/{subject.recipe}/", f"{LICENSES}/"))
-        or any(map(PurePosixPath(name).match, (*opened, *beside_programs)))
+        or any(map(PurePosixPath(name).match, opened))
     ]
     kept: set[str] = set()
     while waiting:
@@ -69,6 +72,8 @@ def smoke_only(prefix: Path, stack: Sequence[Manifest]) -> list[Manifest]:
             kept.add(name)
             dynamic, link = elf.read_dynamic(prefix / name), records[name].link
             needed = [PurePosixPath(link).name] if link else dynamic.needed if dynamic else []
+            beside = (str(PurePosixPath(name.lower()).with_name(dll)) for dll in pe.imports(prefix / name) or ())
+            waiting += filter(None, map(in_lower_case.get, beside))
             waiting += [each for library in needed for each in by_file_name.get(library, ())]
 
     def cut(manifest: Manifest) -> Manifest:

@@ -126,6 +126,11 @@ def _without_bundled(manifest: Manifest) -> Manifest:
 def _refuse_disagreement(manifests: Sequence[Manifest]) -> None:
     owners: dict[str, Manifest] = {}
     for one in manifests:
+        if one.platform != (first := manifests[0]).platform:
+            raise KilnError(
+                f"{one.target} for {one.platform} cannot share a prefix with {first.target} for {first.platform}",
+                "give one of them another --prefix",
+            )
         differing = [n for n, r in one.files.items() if not owners.setdefault(n, one).files[n].same_content(r)]
         if differing:
             raise KilnError(

@@ -46,7 +46,7 @@ def relocate(space: Workspace, bundler: Bundler, done: Collection[Path] = ()) ->
     """Returns the files that still name a folder of the build, each with one such path."""
     prefix, left = bundler.prefix, {}
     if space.toolchain and (prefix / "lib" / _CXX_RUNTIME).exists():
-        bundler.add_for_linking(space.toolchain / "lib/libstdc++.so")  # for `g++ -L PREFIX/lib`
+        bundler.add_for_linking(space.real(space.libraries / "lib/libstdc++.so"))  # for `g++ -L PREFIX/lib`
     for path in list(files.walk_files(prefix)):
         if path in bundler.bundled or path in done:
             continue
@@ -135,13 +135,13 @@ def _relocated_text(space: Workspace, bundler: Bundler, path: Path, text: str) -
         library = re.fullmatch(r"lib(.+)\.(a|so[\d.]*)", real.name)
         if library and "sysroot" in real.parts:
             return f"-l{library[1]}"
-        if library and real.is_file():
+        if (library or real.suffix == ".lib") and real.is_file():
             bundler.add_for_linking(real)
             return f"{_HERE}/lib/{real.name}"
         if real.parent.name == "bin" and real.is_file():
             return real.name.rpartition("-conda-linux-gnu-")[2]
         is_shared = path.suffix in _OWN_FOLDER or re.search(r"/(lib|include)$", mention[1])
-        return _HERE + re.sub(r"^/targets/[^/]+", "", mention[1]) if is_shared else mention[0]
+        return _HERE + re.sub(r"^/(targets/[^/]+|target(/Library)?\b)", "", mention[1]) if is_shared else mention[0]
 
     if space.toolchain:
         text = re.sub(re.escape(space.seen(TOOLCHAIN)) + r"((?:/[\w.+-]+)*)", from_toolchain, text)
@@ -150,6 +150,6 @@ def _relocated_text(space: Workspace, bundler: Bundler, path: Path, text: str) -
     root = f"{_OWN_FOLDER[path.suffix]}/{upwards}"
     text = text.replace(_HERE, root)
     targets = re.findall(r"^add_library\((\S+) (?:SHARED|STATIC) IMPORTED\)", text, re.MULTILINE)
-    if targets and space.toolchain:
+    if targets and space.toolchain and not space.is_for_windows:
         text += _LINK_CXX_RUNTIME.format(runtime=f"{root}/lib/{_CXX_RUNTIME}", targets=" ".join(targets))
     return text

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sourcekiln import process
+from sourcekiln.checks.launching import Qemu
 from sourcekiln.errors import KilnError
 
 _REASONS = {
@@ -40,9 +41,13 @@ def _loader() -> str:
     return found[0]
 
 
-def trace(binary: Path, environment: Mapping[str, str]) -> Trace:
-    variables = {**environment, "LD_TRACE_LOADED_OBJECTS": "1", "LD_DEBUG": "libs"}
-    result = process.capture([_loader(), binary.resolve()], env=variables, timeout=60)
+def trace(binary: Path, environment: Mapping[str, str], qemu: Qemu | None = None) -> Trace:
+    asking = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_DEBUG": "libs"}
+    if qemu:
+        command = qemu.with_variables([next(qemu.sysroot.glob("lib*/ld-linux*")), binary.resolve()], asking)
+        result = process.capture(command, env=environment, timeout=60)
+    else:
+        result = process.capture([_loader(), binary.resolve()], env={**environment, **asking}, timeout=60)
     reasons: dict[str, str] = {}
     searched: dict[Path, str] = {}
     name = ""

@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from sourcekiln import elf, process
+from sourcekiln.checks.launching import Launcher
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.check import Check
 
@@ -30,6 +31,12 @@ _DEVICE_VARIABLES = re.compile(
 
 def missing_device(name: str, detail: str, *, required: bool) -> Check:
     return Check(name, "failed", f"{detail}, and a device is required") if required else Check(name, "not-run", detail)
+
+
+def under_emulator(check: Check, emulator: str) -> Check:
+    if not emulator or check.status == "not-run":
+        return check
+    return Check(check.name, check.status, f"{check.detail} (under {emulator})".lstrip())
 
 
 def clean_environment(scratch: Path) -> dict[str, str]:
@@ -48,14 +55,18 @@ def clean_environment(scratch: Path) -> dict[str, str]:
 class SmokeRun:
     """Runs the programs of one install, and remembers what the loader did for each."""
 
-    def __init__(self, prefix: Path, *, require_device: bool) -> None:
+    def __init__(self, prefix: Path, *, require_device: bool, launcher: Launcher | None = None) -> None:
+        self.launcher = launcher or Launcher()
         self._prefix = prefix.resolve()
         self._require_device = require_device
         self._loaded: set[Path] = set()
-        self._programs_traced = 0
 
     def run(self, name: str, command: Sequence[str | Path], *, traced: bool = True) -> list[Check]:
+        return [under_emulator(check, self.launcher.emulator) for check in self._run(name, command, traced=traced)]
+
+    def _run(self, name: str, command: Sequence[str | Path], *, traced: bool) -> list[Check]:
         checks: list[Check] = []
+        of_the_launcher: deque[str] = deque(maxlen=_MOST_CHECKS)
         tail: deque[str] = deque(maxlen=4)
 
         def read(line: str) -> None:
@@ -63,21 +74,20 @@ class SmokeRun:
                 check = self._reported(*found.groups())
                 if len(checks) < _MOST_CHECKS * (2 if check.status == "failed" else 1):
                     checks.append(check)
+            elif self.launcher.is_own_line(line):
+                of_the_launcher.append(line)
             elif line:
                 tail.append(line[:_LONGEST_DETAIL])
 
         with TemporaryDirectory(prefix="kiln-smoke-") as folder:
             scratch = Path(folder)
-            environment = clean_environment(scratch) | {
-                "LD_DEBUG": "files",
-                "LD_DEBUG_OUTPUT": str(scratch / ".loader"),
-            }
+            started, variables = self.launcher.start(command, scratch if traced else None)
+            environment = {**clean_environment(scratch), **variables}
             try:
-                code = process.stream(command, cwd=scratch, env=environment, on_line=read, timeout=TIME_LIMIT)
+                code = process.stream(started, cwd=scratch, env=environment, on_line=read, timeout=TIME_LIMIT)
             except KilnError as error:
                 return [Check(name, "failed", error.message)]
-            for trace in scratch.glob(".loader.*") if traced else ():
-                self._read_trace(trace.read_text(errors="replace"), Path(command[0]))
+            self._loaded.update(self.launcher.loaded(Path(command[0]), self._prefix, scratch, of_the_launcher))
         if code and not any(check.status == "failed" for check in checks):
             ending = f"exit status {code}" if code > 0 else str(signal.strsignal(-code))
             checks.append(Check(name, "failed", ": ".join(filter(None, [ending, "\n".join(tail)]))))
@@ -89,19 +99,10 @@ class SmokeRun:
             return missing_device(title, detail, required=self._require_device)
         return Check(title, status, detail)
 
-    def _read_trace(self, trace: str, program: Path) -> None:
-        """Keep what the install's own files asked for. A driver's libraries are the machine's business."""
-        places = {Path(path).name: Path(path) for path in re.findall(r"calling init: (.*)", trace)}
-        for name, asker in re.findall(r"file=(\S+) \[\d+\];  needed by (.*) \[\d+\]", trace):
-            ours = Path(asker) == program or Path(asker).resolve().is_relative_to(self._prefix)
-            if ours and name in places:
-                self._loaded.add(places[name])
-                self._programs_traced += 1
-
     def check_libraries(self, must_be_ours: Collection[str] | None) -> Check:
         """`must_be_ours` names libraries; None means all but the base system's."""
         title = "libraries"
-        if not self._programs_traced:
+        if not self._loaded:
             return Check(title, "not-run", "the loader reported nothing: no dynamically linked program ran")
         inside = {path for path in self._loaded if path.resolve().is_relative_to(self._prefix)}
         strays = sorted(
@@ -112,4 +113,5 @@ class SmokeRun:
         if strays:
             return Check(title, "failed", f"loaded from outside the prefix: {first_few(strays)}")
         others = "the base system's" if must_be_ours is None else "the machine's own"
-        return Check(title, "passed", f"{len({path.name for path in inside})} from the prefix; the rest are {others}")
+        found = f"{len({path.name for path in inside})} from the prefix; the rest are {others}"
+        return under_emulator(Check(title, "passed", found), self.launcher.emulator)

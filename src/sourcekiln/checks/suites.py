@@ -9,8 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sourcekiln import process, report
+from sourcekiln.checks.launching import Launcher
 from sourcekiln.checks.selection import select
-from sourcekiln.checks.smoke import clean_environment, missing_device
+from sourcekiln.checks.smoke import clean_environment, missing_device, under_emulator
 from sourcekiln.errors import KilnError
 from sourcekiln.model.check import Check
 from sourcekiln.model.recipe import Suite
@@ -24,8 +25,10 @@ _LONGEST_FILTER = 100_000
 
 
 class SuiteRun:
-    def __init__(self, prefix: Path, suite: Suite, *, has_device: bool, require_device: bool) -> None:
-        self._prefix, self._suite = prefix, suite
+    def __init__(
+        self, prefix: Path, suite: Suite, *, has_device: bool, require_device: bool, launcher: Launcher | None = None
+    ) -> None:
+        self._prefix, self._suite, self._launcher = prefix, suite, launcher or Launcher()
         self._has_device, self._require_device = has_device, require_device
 
     def _run(self, arguments: Sequence[str], on_line: Callable[[str], None]) -> str:
@@ -35,7 +38,10 @@ class SuiteRun:
             environment = clean_environment(Path(scratch)) | {
                 n: os.environ[n] for n in suite.variables if n in os.environ
             }
-            command = [str(self._prefix / suite.command[0]), *suite.command[1:], *arguments]
+            command, variables = self._launcher.start(
+                [self._prefix / suite.command[0], *suite.command[1:], *arguments], None
+            )
+            environment |= variables
             folder = self._prefix / suite.folder if suite.folder else Path(scratch)
             try:
                 code = process.stream(command, cwd=folder, env=environment, on_line=on_line, timeout=TIME_LIMIT)
@@ -45,6 +51,8 @@ class SuiteRun:
 
     def checks(self, pattern: str | None) -> list[Check]:
         program = self._suite.command[0]
+        if obstacle := self._launcher.obstacle(self._prefix / program):
+            return [Check(program, "not-run", obstacle)]
         try:
             listed = self._listed() if self._suite.gtest else [program]
         except KilnError as error:
@@ -64,7 +72,7 @@ class SuiteRun:
             tail: deque[str] = deque(maxlen=4)
             ending = self._run([], tail.append)
             results[program] = self._failed(program, [*tail, ending]) if ending else Check(program, "passed")
-        return [results[name] for name in names]
+        return [under_emulator(results[name], self._launcher.emulator) for name in names]
 
     def _failed(self, name: str, said: Sequence[str]) -> Check:
         lacks = self._suite.lacks_data

@@ -186,6 +186,7 @@ class Differences(NamedTuple):
 def compare(prefix: Path, manifest: Manifest, hashes: KnownHashes | None = None) -> Differences:
     """With `hashes`, files that cannot have changed are not read."""
     hashes, found = hashes or KnownHashes(None, prefix), Differences([], [], [], [])
+    has_modes = manifest.platform != "win-64"  # a zip file may have lost them, and Wine asks for none
     for name, record in manifest.files.items():
         try:
             status = os.lstat(f"{prefix}/{name}")  # pathlib would double the time of an idle install
@@ -197,7 +198,7 @@ def compare(prefix: Path, manifest: Manifest, hashes: KnownHashes | None = None)
                 found.damaged.append(name)
             continue
         identity = hashes.get(name, status, record.identify) if stat.S_ISREG(status.st_mode) else ""
-        if identity.partition(" ")[0] != record.sha256 or _lost_its_execute_bit(record, status):
+        if identity.partition(" ")[0] != record.sha256 or (has_modes and _lost_its_execute_bit(record, status)):
             found.damaged.append(name)
         elif record.slots and identity != record.identity_in(prefix):
             found.elsewhere.append(name)

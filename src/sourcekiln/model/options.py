@@ -83,8 +83,9 @@ class BuildOptions(TypedDict, total=False):
     ]
 
 
-class Options(BuildOptions, total=False):
-    platform: Annotated[str, _PLATFORM]
+class SharedOptions(BuildOptions, total=False):
+    """All but the one that `matrix` takes as a list."""
+
     prefix: Annotated[
         str, About("Install here. Default: install/TARGET in the project.", "DIR", "recipe", _BOTH, is_path=True)
     ]
@@ -112,6 +113,10 @@ class Options(BuildOptions, total=False):
             "Compile on these distcc workers: HOST[:PORT][/JOBS], several by comma.", "LIST", in_toml=str | list[str]
         ),
     ]
+
+
+class Options(SharedOptions, total=False):
+    platform: Annotated[str, _PLATFORM]
 
 
 class Flags(Struct, frozen=True):

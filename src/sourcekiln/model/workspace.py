@@ -50,6 +50,20 @@ class Workspace(Struct, frozen=True):
         """The locked toolchain's folder with the `include` and `lib` that a project is built against."""
         return TOOLCHAIN / self.cross.libraries if self.cross else TOOLCHAIN
 
+    def library_folders(self) -> list[Path]:
+        """Where the locked toolchain has the libraries that an install may need when it runs, the best first."""
+        if not self.toolchain:
+            return []
+        if not self.cross:
+            patterns = ["lib", "targets/*/lib", "*/lib", "*/sysroot/usr/lib64", "lib/*"]
+        elif self.is_for_windows:  # a package's C++ runtime is not this compiler's
+            patterns = [f"{self.cross.triple}/lib", f"{self.cross.libraries}/bin"]
+        else:
+            linked, triple = self.cross.libraries, self.cross.triple
+            patterns = [f"{linked}/lib", f"{linked}/lib/*", f"lib/gcc/{triple}/*", f"{triple}/sysroot/usr/lib64"]
+        prebuilt = self.real(PREBUILT).glob("*/targets/*/lib") if self.cross else ()
+        return [*prebuilt, *(path for each in patterns for path in sorted(self.toolchain.glob(each)) if path.is_dir())]
+
     @property
     def is_for_windows(self) -> bool:
         return self.cross.system == "Windows" if self.cross else os.name == "nt"

@@ -95,7 +95,7 @@ class BinaryCache:
         """What came from the cache must pass here too, and nothing enters it unproven."""
         for member in plan.stack():
             manifest = read_manifest_file(manifest_path(plan.prefix, member.recipe.name))
-            checks = check_install(plan.prefix, manifest, None, require_device=False)
+            checks = check_install(plan.prefix, manifest, None, require_device=False, session=self._session)
             if failure := failure_of(member.target, checks):
                 raise failure
             report.say(f"{member.target}: no smoke check failed")

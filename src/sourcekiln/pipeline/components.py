@@ -9,6 +9,7 @@ from sourcekiln import files
 from sourcekiln.artifacts.libraries import Bundler
 from sourcekiln.model.manifest import LICENSES, Component
 from sourcekiln.model.plan import Plan
+from sourcekiln.model.platforms import LINKED
 from sourcekiln.model.recipe import PREBUILT, SOURCE
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.sources.origins import describe
@@ -27,7 +28,7 @@ def _sources(plan: Plan, space: Workspace, prefix: Path) -> Iterator[Component]:
     for index, (top, pinned) in enumerate(placed):
         part, source = pinned.part, space.real(top).resolve()
         folder = source / part.destination
-        in_a_deb, in_a_wheel = folder.glob(f"share/doc/{part.name}/copyright"), folder.glob("*.dist-info/*")
+        in_a_deb, in_a_wheel = folder.glob(f"share/doc/{part.name}/copyright"), folder.glob("*.dist-info/**/*")
         for file in (*folder.iterdir(), *in_a_deb, *in_a_wheel):
             if _LICENCE_NAME.fullmatch(file.name) and file.is_file() and file.resolve().is_relative_to(source):
                 copy = prefix / LICENSES / plan.recipe.name / part.name / file.name
@@ -39,13 +40,16 @@ def _sources(plan: Plan, space: Workspace, prefix: Path) -> Iterator[Component]:
 
 
 def _packages(space: Workspace, bundler: Bundler) -> Iterator[Component]:
-    if not space.toolchain:
-        return
-    toolchain = space.toolchain.resolve()
+    if space.toolchain:
+        yield from _packages_in(space.toolchain.resolve(), bundler)
+        yield from _packages_in(space.toolchain.resolve() / LINKED, bundler)
+
+
+def _packages_in(toolchain: Path, bundler: Bundler) -> Iterator[Component]:
     taken = {path.relative_to(toolchain).as_posix() for path in bundler.taken if path.is_relative_to(toolchain)}
-    for package in conda.installed_packages(space.toolchain):
+    for package in conda.installed_packages(toolchain):
         if not taken.isdisjoint(package.files):
-            for name, file in _licences(space.toolchain, package):
+            for name, file in _licences(toolchain, package):
                 bundler.add_file(file, f"{LICENSES}/{package.name}-{package.version}/{name}")
             origin = f"{conda.CHANNEL} {package.fn}"
             yield Component(package.name, "package", package.version, origin, package.sha256, package.license or "")

@@ -27,7 +27,7 @@ from sourcekiln.pipeline.public_packages import add_public_packages
 from sourcekiln.pipeline.source_tree import marks_of
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.sources.assemble import copy_source_folder
-from sourcekiln.toolchain import system
+from sourcekiln.toolchain import cross, system
 
 
 def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jobs: int) -> bool:
@@ -44,6 +44,8 @@ def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jo
     bundler = Bundler(space, patchelf, builder.lent_libraries(space))
     modes = recording.modes_in(plan.target, bundler.prefix)
     _require_device_code(plan, bundler.prefix)
+    if space.cross:  # before the bundler looks for the libraries of a wrong file
+        _require_platform(plan, bundler.prefix)
     for path in files.walk_files(bundler.prefix):
         # A step may have linked in a file of the toolchain, which must not change.
         if path.suffix == ".a" and not path.is_symlink() and path.stat().st_nlink == 1:
@@ -64,15 +66,32 @@ def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jo
         unrelocated |= relocate(space, bundler, relocated)
     if not space.toolchain:  # with the locked one, the bundler has refused whatever it could not find
         _require_libraries(plan, space, bundler.borrowed)
-    if os.name == "nt":
-        from sourcekiln.artifacts.dlls import put_dlls_beside_programs
-
-        put_dlls_beside_programs(bundler, space.real(DEPENDENCIES), system.dll_folders(plan.toolchain.programs))
+    if space.is_for_windows:
+        _add_dlls(plan, space, bundler)
+    if space.cross:
+        _require_platform(plan, bundler.prefix)
     manifest = recording.manifest_of(
         plan, bundler, record_components(plan, space, bundler), modes, unrelocated, builder.wheel_of(space, plan)
     )
     files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), manifest.encode())
     return untouched
+
+
+def _require_platform(plan: Plan, prefix: Path) -> None:
+    from sourcekiln.checks.platform_gate import require_platform
+
+    require_platform(plan.target, prefix, files.walk_files(prefix), plan.variant.platform, plan.variant.glibc)
+
+
+def _add_dlls(plan: Plan, space: Workspace, bundler: Bundler) -> None:
+    from sourcekiln.artifacts import dlls
+
+    dependencies = space.real(DEPENDENCIES)
+    if space.cross:
+        dlls.replace_links(bundler.prefix)
+        dlls.put_dlls_beside_programs(bundler, dependencies, space.library_folders(), cross.windows_own_dlls(space))
+    else:
+        dlls.put_dlls_beside_programs(bundler, dependencies, system.dll_folders(plan.toolchain.programs))
 
 
 def _require_device_code(plan: Plan, prefix: Path) -> None:

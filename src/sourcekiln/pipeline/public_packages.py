@@ -28,6 +28,15 @@ def _required(description: Path) -> Iterator[tuple[str, bool]]:
         yield from ((name, is_public) for name in names)
 
 
+def _environment(libraries: Path) -> Path:
+    """Packages for Windows keep their `include` and `lib` one folder down."""
+    return libraries.parent if libraries.name == "Library" else libraries
+
+
+def _within(names: Iterable[str]) -> list[str]:
+    return [name.removeprefix("Library/") for name in names]
+
+
 def _add_headers(bundler: Bundler, toolchain: Path, names: Iterable[str]) -> None:
     for name in names:
         if header := re.fullmatch(r"(?:targets/[^/]+/)?(include/.*)", name):
@@ -36,26 +45,27 @@ def _add_headers(bundler: Bundler, toolchain: Path, names: Iterable[str]) -> Non
 
 def _add_public(bundler: Bundler, toolchain: Path, description: Path) -> None:
     name = description.relative_to(toolchain).as_posix()
-    for package in conda.installed_packages(toolchain):
-        if name in package.files:
-            _add_headers(bundler, toolchain, package.files)
+    for package in conda.installed_packages(_environment(toolchain)):
+        if name in (names := _within(package.files)):
+            _add_headers(bundler, toolchain, names)
     _add_linked(bundler, toolchain, description)
 
 
 def _add_linked(bundler: Bundler, toolchain: Path, description: Path) -> None:
     for name in re.findall(r"(?<!\S)-l(\S+)", _fields(description, "Libs")):
-        is_built = any(bundler.is_built(f"lib{name}{ending}") for ending in (".so", ".a"))
-        if not is_built and (library := toolchain / f"lib/lib{name}.so").exists():
-            bundler.add_for_linking(library)
+        is_built = any(bundler.is_built(f"lib{name}{ending}") for ending in (".so", ".a", ".dll.a"))
+        for file in () if is_built else (f"lib{name}.so", f"lib{name}.dll.a", f"{name}.lib"):
+            if (library := toolchain / "lib" / file).exists():
+                bundler.add_for_linking(library)
 
 
 def add_public_packages(space: Workspace, bundler: Bundler, named: Iterable[str]) -> None:
     """Those that the recipe names, and those that the install's pkg-config files ask for."""
-    toolchain = space.toolchain
-    if not toolchain:
+    if not space.toolchain:
         return
+    toolchain = space.real(space.libraries)
     for package in named:
-        _add_headers(bundler, toolchain, conda.files_of(toolchain, spec_name(package)))
+        _add_headers(bundler, toolchain, _within(conda.files_of(_environment(toolchain), spec_name(package))))
     own = _descriptions(bundler.prefix)
     for description in own.values():
         _add_linked(bundler, toolchain, description)

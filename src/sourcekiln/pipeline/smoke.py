@@ -8,12 +8,15 @@ from sourcekiln.accelerators import accelerator_of
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import is_system_prefix
 from sourcekiln.build.explain import rule_for
+from sourcekiln.checks.launching import Launcher
 from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.checks.smoke import SmokeRun, missing_device
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import Manifest, broken_dependencies, compare, read_manifests, with_dependencies
 from sourcekiln.model.recipe import Backend, Smoke
+from sourcekiln.pipeline.emulators import is_foreign, launcher_for
+from sourcekiln.planning.session import Session
 from sourcekiln.toolchain.machine import ThisMachine
 
 
@@ -30,12 +33,19 @@ def failure_of(target: str, checks: list[Check]) -> SmokeFailed | None:
     return SmokeFailed(target, checks) if any(check.status == "failed" for check in checks) else None
 
 
+def _has_device(launcher: Launcher, backend: Backend) -> bool:
+    return launcher.reaches(backend) and accelerator_of(backend).can_run(ThisMachine())
+
+
 def run_programs(
     run: SmokeRun, folder: Path, programs: Sequence[Smoke], backend: Backend, *, require_device: bool
 ) -> Iterator[Check]:
     for smoke in programs:
-        if smoke.needs_device and not (accelerator := accelerator_of(backend)).can_run(ThisMachine()):
-            yield missing_device(smoke.name, f"this machine has no {accelerator.name} device", required=require_device)
+        if obstacle := run.launcher.obstacle(folder / smoke.command[0]):
+            yield missing_device(smoke.name, obstacle, required=require_device and backend != "cpu")
+        elif smoke.needs_device and not _has_device(run.launcher, backend):
+            lack = f"{run.launcher.emulator or 'this machine'} has no {accelerator_of(backend).name} device"
+            yield missing_device(smoke.name, lack, required=require_device)
         else:
             yield from run.run(smoke.name, [folder / smoke.command[0], *smoke.command[1:]])
     if not programs:
@@ -60,21 +70,34 @@ def _check_files(prefix: Path, manifest: Manifest) -> Check:
     return Check("files", "passed", f"all {len({name for each in stack for name in each.files})} match the manifest")
 
 
-def check_install(prefix: Path, manifest: Manifest, python: Path | None, *, require_device: bool) -> list[Check]:
+def check_install(
+    prefix: Path, manifest: Manifest, python: Path | None, *, require_device: bool, session: Session | None = None
+) -> list[Check]:
+    """The `session` gives the emulator for another platform's install."""
     checks = [_check_files(prefix, manifest)]
     own = [prefix / name for name, record in manifest.files.items() if not record.bundled]
     self_contained = (
-        manifest.toolchain == "locked" and manifest.platform.startswith("linux-") and not is_system_prefix(prefix)
+        manifest.toolchain == "locked" and not manifest.platform.startswith("osx-") and not is_system_prefix(prefix)
     )
     shipped = {name.rpartition("/")[2] for each in read_manifests(prefix) for name in each.files}
-    checks.append(check_run_paths(prefix, own, shipped if self_contained else None, manifest.borrowed_libraries))
+    if manifest.platform == "win-64":
+        from sourcekiln.checks.dll_search import check_dlls
+
+        checks.append(check_dlls(prefix, (prefix / name for name in manifest.files), shipped))
+    elif self_contained or not is_foreign(manifest.platform):
+        checks.append(check_run_paths(prefix, own, shipped if self_contained else None, manifest.borrowed_libraries))
     if manifest.device_code and (held := accelerator_of(manifest.backend).check_binaries(manifest.cuda, own)):
         checks.append(held)
 
-    run = SmokeRun(prefix, require_device=require_device)
+    launcher = launcher_for(session.store if session else None, manifest)
+    run = SmokeRun(prefix, require_device=require_device, launcher=launcher)
     checks += run_programs(run, prefix, manifest.smoke, manifest.backend, require_device=require_device)
     checks.append(run.check_libraries(None if self_contained else shipped))
-    if python:
+    if session and manifest.wheel and is_foreign(manifest.platform):
+        from sourcekiln.pipeline.emulated_bindings import check_emulated_bindings
+
+        checks += check_emulated_bindings(session, launcher, prefix, manifest, require_device=require_device)
+    elif python:
         checks += _check_bindings(run, prefix, manifest, python)
     return checks
 
@@ -97,12 +120,18 @@ def _check_bindings(run: SmokeRun, prefix: Path, manifest: Manifest, python: Pat
     return checks
 
 
-def run_suites(prefix: Path, manifest: Manifest, pattern: str | None, *, require_device: bool) -> list[Check]:
+def run_suites(
+    prefix: Path, manifest: Manifest, pattern: str | None, *, require_device: bool, session: Session | None = None
+) -> list[Check]:
     """The tests that an install carries."""
     from sourcekiln.checks.suites import SuiteRun
 
     uses_device = manifest.backend != "cpu"  # a CPU build may still hold the tests of a GPU
-    has_device = uses_device and accelerator_of(manifest.backend).can_run(ThisMachine())
+    launcher = launcher_for(session.store if session else None, manifest) if manifest.suites else Launcher()
+    has_device = uses_device and _has_device(launcher, manifest.backend)
     required = uses_device and require_device
-    runs = (SuiteRun(prefix, suite, has_device=has_device, require_device=required) for suite in manifest.suites)
+    runs = (
+        SuiteRun(prefix, suite, has_device=has_device, require_device=required, launcher=launcher)
+        for suite in manifest.suites
+    )
     return [check for run in runs for check in run.checks(pattern)]

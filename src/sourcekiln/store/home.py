@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 WORK_TREES = "work/" + "[0-9a-f]" * 12
+WINE = "wine"
 _FOUND = ".kiln-found"
 """Lists what was in the home before sourcekiln first used it."""
 

@@ -1,8 +1,11 @@
-"""Writing tar archives."""
+"""Writing archives."""
 
 import gzip
+import shutil
 import stat
 import sys
+import time
+import zipfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -54,3 +57,20 @@ def pack_files(
                 entry.size = status.st_size
                 with path.open("rb") as content:
                     tar.addfile(entry, content)
+
+
+def zip_files(folder: Path, names: Iterable[str], archive: Path, top: str, modes: Mapping[str, int]) -> None:
+    """As `pack_files`, for a tree without links."""
+    with zipfile.ZipFile(archive, "w") as packed:
+        for name in names:
+            path = folder / name
+            entry = zipfile.ZipInfo(f"{top}/{name}{'/' * path.is_dir()}", time.gmtime(files.EPOCH)[:6])
+            status, entry.create_system = path.stat(), 3  # Unix, on every machine, so that the modes count
+            mode = modes.get(name, 0o755 if status.st_mode & stat.S_IXUSR else 0o644)
+            entry.external_attr = (stat.S_IFMT(status.st_mode) | mode) << 16
+            if path.is_dir():
+                packed.writestr(entry, b"")
+            else:
+                entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, status.st_size
+                with path.open("rb") as content, packed.open(entry, "w") as stream:
+                    shutil.copyfileobj(content, stream)

@@ -45,6 +45,13 @@ install = partial(_task, "install")
 
 
 def _how_to_use(plan: Plan, prefix_was_named: bool) -> str:
+    if plan.variant.cross:
+        packing = f"kiln package {plan.target} --platform {plan.variant.platform}"
+        packing += f" --prefix {shlex.quote(str(plan.prefix))}" if prefix_was_named else ""
+        return (
+            f"{plan.target} {plan.variant.version} for {plan.variant.platform} is installed in {plan.prefix}\n"
+            f"  `{packing}` packs it for the other machine" + ("; --wheel writes its wheel" if plan.build.wheel else "")
+        )
     prefix = shlex.quote(str(plan.prefix))
     package = f", then find_package({plan.recipe.cmake_package})" if plan.recipe.cmake_package else ""
     env = f"kiln env {plan.target}" + (f" --prefix {prefix}" if prefix_was_named else "")

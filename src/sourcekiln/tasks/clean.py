@@ -19,6 +19,7 @@ _OURS = {
     "store/partial": r"tmp\w{8}|[0-9a-f]{64}",
     "repodata": r"[0-9a-f]{8,}\..*|shards-v\d+",
     hashes.FOLDER: "[0-9a-f]{32}",
+    homes.WINE: "prefix",
     _WORK_TREES: ".+",
     "git": "[0-9a-f]{16}",
     "toolchains": "[0-9a-f]{16}|unpacked",

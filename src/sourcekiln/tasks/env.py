@@ -59,7 +59,9 @@ def env(call: Call) -> Environment:
     target, prefix, manifest = find_install(call, or_build=False)
     # No LD_LIBRARY_PATH: run paths do that job, and it would force our libraries on every other program.
     folders = {"CMAKE_PREFIX_PATH": [""], "PKG_CONFIG_PATH": ["lib/pkgconfig", "share/pkgconfig"], "PATH": ["bin"]}
-    if os.name != "nt":  # the linker writes LD_RUN_PATH into a program, and few pkg-config files give a run path
+    if manifest.linked_packages:  # a cross build: neither this machine's shell nor its compiler can use the rest
+        del folders["PATH"]
+    elif os.name != "nt":  # the linker writes LD_RUN_PATH into a program, and few pkg-config files give a run path
         folders |= {"CPATH": ["include"], "LIBRARY_PATH": ["lib"], "LD_RUN_PATH": ["lib"]}
     present = {
         variable: [str(prefix / n) for n in names if (prefix / n).is_dir()] for variable, names in folders.items()

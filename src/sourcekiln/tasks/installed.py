@@ -103,7 +103,8 @@ def _interpreter(call: Call, found: Install) -> Path | None:
 def smoke(call: Call) -> Checked:
     found = find_install(call, or_build=True)
     required = call.session.options.get("require_device", False)
-    checks = check_install(found.prefix, found.manifest, _interpreter(call, found), require_device=required)
+    python = _interpreter(call, found)
+    checks = check_install(found.prefix, found.manifest, python, require_device=required, session=call.session)
     cache = open_cache(call.session)
     if cache and all(check.status != "failed" for check in checks):
         work = call.session.work_for(found.target)
@@ -120,7 +121,7 @@ def uninstall(call: Call) -> Uninstalled:
     with files.locked(call.session.settings.home, prefix):
         removed = take_out(prefix, manifest)
     python = _interpreter(call, found)
-    if python and manifest.wheel and python.exists():
+    if python and manifest.wheel and python.exists() and not manifest.linked_packages:
         interpreter.remove_wheels(python, manifest.wheel, manifest.wheel_version)
     if prefix.parent == call.session.settings.project / "install" and not any(prefix.iterdir()):
         prefix.rmdir()

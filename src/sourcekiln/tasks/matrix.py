@@ -15,6 +15,7 @@ from sourcekiln import files, report
 from sourcekiln.errors import UsageError, unknown_name
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.options import Options
+from sourcekiln.model.platforms import CROSS, CROSS_BUILDER, require_platform_name
 from sourcekiln.model.recipe import BACKENDS
 from sourcekiln.model.target import Target
 from sourcekiln.planning.resolve import Wanted, resolve
@@ -44,6 +45,7 @@ class Row(Struct, frozen=True, rename="kebab"):
     cuda_arch: str
     cache_key: str
     not_yet_built: bool
+    cross: bool = False
 
 
 class Matrix(Outcome, frozen=True):
@@ -82,7 +84,7 @@ def _described(session: Session, wanted: Wanted) -> list[object]:
             (
                 wanted.variant,
                 wanted.parts,
-                wanted.specs,
+                (*wanted.specs, *wanted.linked_specs),
                 sorted(wanted.defines.items()),
                 wanted.build.configure_args,
                 wanted.build.env,
@@ -93,9 +95,9 @@ def _described(session: Session, wanted: Wanted) -> list[object]:
     ]
 
 
-def _row(session: Session, target: Target, varied: Options) -> Row:
+def _row(session: Session, target: Target, varied: Options, builder: str) -> Row:
     # The cards and the interpreter of the machine that plans say nothing about the runner's.
-    wanted = resolve(session, target, session.given | varied | {"python": ""}, Machine(target.platform))
+    wanted = resolve(session, target, session.given | varied | {"python": ""}, Machine(builder))
     cuda, described = wanted.variant.cuda, [_described(session, member) for member in wanted.stack()]
     return Row(
         target=target.name,
@@ -103,11 +105,12 @@ def _row(session: Session, target: Target, varied: Options) -> Row:
         backend=target.backend,
         version=wanted.variant.version,
         platform=target.platform,
-        runner=RUNNERS[target.platform],
+        runner=RUNNERS[builder],
         cuda=cuda.toolkit if cuda else "",
         cuda_arch=",".join(cuda.architectures.spelled()) if cuda else "",
         cache_key=f"kiln-{target.name}-{target.platform}-{files.digest(described)[:16]}",
         not_yet_built=target.backend in target.recipe.unbuilt,
+        cross=builder != target.platform,
     )
 
 
@@ -126,15 +129,25 @@ def _variations(call: Call) -> list[Options]:
     return [cast(Options, dict(zip(values, chosen, strict=True))) for chosen in product(*values.values())]
 
 
+def _platforms(call: Call, target: Target) -> list[tuple[str, str]]:
+    """Each with the platform that builds for it. A target that names its own has only that one."""
+    listed = _listed("platform", call.flags.platform, [*RUNNERS])
+    own = call.session.options_of(target).get("platform")
+    crosses = call.flags.cross or (own and not listed)
+    platforms = listed or ([require_platform_name(own)] if own else [*CROSS] if crosses else [CROSS_BUILDER])
+    only = getattr(call.session.settings.targets.get(target.name), "platform", None)
+    return [(each, CROSS_BUILDER if crosses and each in CROSS else each) for each in platforms if only in (None, each)]
+
+
 def matrix(call: Call) -> Matrix:
-    platforms = _listed("platform", call.flags.platform, [*RUNNERS]) or ["linux-64"]
     variations = _variations(call)
     rows: dict[str, Row] = {}
     reasons = []
     for target in _targets(call):
-        for platform, varied in product(platforms, variations):
+        platforms = _platforms(call, target)
+        for (platform, builder), varied in product(platforms, variations):
             try:
-                row = _row(call.session, replace(target, platform=platform), varied)
+                row = _row(call.session, replace(target, platform=platform), varied, builder)
                 rows[row.cache_key] = row  # a target without CUDA is the same for every release of it
             except UsageError as error:
                 if call.all_named and len(platforms) == len(variations) == 1:

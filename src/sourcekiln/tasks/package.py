@@ -12,7 +12,7 @@ from sourcekiln.model.manifest import Manifest, broken_dependencies, damaged_fil
 from sourcekiln.pipeline.bindings import write_wheels
 from sourcekiln.pipeline.smoke import check_install, failure_of
 from sourcekiln.planning.resolve import resolve
-from sourcekiln.store.packing import pack_files
+from sourcekiln.store.packing import pack_files, zip_files
 from sourcekiln.store.signatures import sign
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.installed import find_install
@@ -70,22 +70,26 @@ def _write_archive(call: Call, prefix: Path, stack: list[Manifest], output: Path
         folder = scratch / "package"
         if call.flags.smoke_only:
             lay_out_package(prefix, stack, scratch / "trial")
-            _require_enough(scratch / "trial", stack)
+            _require_enough(call, scratch / "trial", stack)
         lay_out_package(prefix, stack, folder)
         modes = {name: mode for each in stack for name, mode in each.folders.items()}
         empty = sorted(modes)
         modes |= {name: r.mode for each in stack for name, r in each.files.items() if r.link is None}
         names = [path.relative_to(folder).as_posix() for path in files.walk_files(folder)]
-        with files.replacing(output / f"{name}.tar.gz") as archive:
-            pack_files(folder, [*empty, *names], archive, name, "gzip", modes)
-    return output / f"{name}.tar.gz"
+        is_zip = manifest.platform == "win-64"
+        with files.replacing(made := output / f"{name}.{'zip' if is_zip else 'tar.gz'}") as archive:
+            if is_zip:
+                zip_files(folder, [*empty, *names], archive, name, modes)
+            else:
+                pack_files(folder, [*empty, *names], archive, name, "gzip", modes)
+    return made
 
 
-def _require_enough(folder: Path, stack: list[Manifest]) -> None:
+def _require_enough(call: Call, folder: Path, stack: list[Manifest]) -> None:
     """Only a run shows whether a program reads files that it does not link."""
     for manifest in stack:
         relocate_in_place(folder, manifest)
-    checks = check_install(folder, manifest, None, require_device=False)
+    checks = check_install(folder, manifest, None, require_device=False, session=call.session)
     if failure := failure_of(manifest.target, checks):
         raise KilnError(
             f"cut down to its smoke programs, {failure.message}",

@@ -27,13 +27,15 @@ def _staleness(call: Call, plan: Plan) -> dict[str, list[str]]:
 def toolchain_lines(plan: Plan) -> list[str]:
     if not plan.toolchain.locked:
         return [f"system {role}: {path}" for role, path in plan.toolchain.programs.items()]
-    packages = plan.toolchain.packages
+    packages, platform = plan.toolchain.packages, plan.variant.platform
     headline = [
         f"{package.name.partition('_')[0]} {package.version}"
         for package in packages
-        if package.name.partition("_linux")[0] in _HEADLINE_PACKAGES
+        if package.name.removesuffix(f"_{platform}") in _HEADLINE_PACKAGES
     ]
-    return [f"locked, {len(packages)} packages: {', '.join(dict.fromkeys(headline))}"]
+    lines = [f"locked, {len(packages)} packages: {', '.join(dict.fromkeys(headline))}"]
+    runs_on = f"glibc {plan.variant.glibc} or newer" if plan.variant.glibc else "MinGW's C++ ABI"
+    return lines + [f"for {platform}, {runs_on}, with {len(plan.toolchain.linked)} more"] * plan.variant.cross
 
 
 def _sources(plan: Plan) -> list[str]:

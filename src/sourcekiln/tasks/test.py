@@ -9,7 +9,7 @@ from sourcekiln.accelerators import accelerator_of
 from sourcekiln.artifacts.prefix import copy_install
 from sourcekiln.build.runner import Runner
 from sourcekiln.buildsystems import build_system_named
-from sourcekiln.checks.smoke import missing_device
+from sourcekiln.checks.smoke import missing_device, under_emulator
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
@@ -54,13 +54,17 @@ def _installed_suites(call: Call, plan: Plan, pipeline: Pipeline) -> list[Check]
     with call.session.store.scratch() as prefix:
         copy_install(installs, prefix, str(prefix), link=False)
         required = call.session.options.get("require_device", False)
-        return run_suites(prefix, installs[-1][0], call.flags.filter, require_device=required)
+        return run_suites(prefix, installs[-1][0], call.flags.filter, require_device=required, session=call.session)
 
 
 def _build_systems_suite(call: Call, plan: Plan, pipeline: Pipeline) -> list[Check]:
+    if plan.variant.cross and plan.variant.platform == "win-64":
+        return [
+            Check("tests", "not-run", "Wine cannot run in the sandbox; tests that are installed as `suites` do run")
+        ]
     pipeline.bring_up("build")
     system, accelerator = build_system_named(plan.build.build_system), accelerator_of(plan.variant.backend)
-    has_device = accelerator.can_run(call.session.machine)
+    has_device = accelerator.can_run(call.session.machine) and (plan.variant.backend == "cpu" or not plan.variant.cross)
     space = system.prepare(pipeline.workspace(plan), plan)
     space = accelerator.with_device(space) if has_device and space.sandbox else space
     stand_in_prefix.before_install(space)
@@ -79,6 +83,7 @@ def _build_systems_suite(call: Call, plan: Plan, pipeline: Pipeline) -> list[Che
     tree.spent = was_spent or built() != before
     source_tree.write_tree(plan, tree)
     required = call.session.options.get("require_device", False)
+    checks = [under_emulator(check, "QEMU") for check in checks] if plan.variant.cross else checks
     return [
         missing_device(check.name, f"this machine has no {accelerator.name} device", required=required)
         if check.status == "failed" and not has_device and _NO_DEVICE.search(check.detail)

@@ -69,10 +69,11 @@ def _verify(call: Call, prefix: Path) -> Checked:
         raise UsageError(f"{prefix} holds {' and '.join(m.target for m in wanted)}", "name the one to verify")
     if wanted:
         python = Path(call.session.given["python"]) if "python" in call.session.given else None
-        checks = check_install(prefix, wanted[0], python, require_device=required)
-        return Checked(
-            wanted[0].target, checks + run_suites(prefix, wanted[0], call.flags.filter, require_device=required)
-        )
+        checks = check_install(prefix, wanted[0], python, require_device=required, session=call.session)
+        checks += run_suites(prefix, wanted[0], call.flags.filter, require_device=required, session=call.session)
+        return Checked(wanted[0].target, checks)
+    if call.target.platform != call.session.machine.platform:
+        raise UsageError(f"{prefix} has no manifest, so only {call.target.platform} itself can verify it")
     return Checked(call.target.name, _check_foreign_install(call, prefix, required))
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sourcekiln import elf, files
+from sourcekiln import elf, files, pe
 from sourcekiln.accelerators.cuda.device_code import architectures_in
 from sourcekiln.artifacts import interpreter
-from sourcekiln.checks import loader
+from sourcekiln.checks import dll_search, loader
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.manifest import Manifest, read_manifests
+from sourcekiln.pipeline.emulators import is_foreign, qemu
 from sourcekiln.tasks.call import Call, Outcome
 
 _REMEDIES = {
@@ -22,6 +23,7 @@ _REMEDIES = {
     "LD_PRELOAD": "unset LD_PRELOAD",
     "PATH": 'put the install first on PATH: eval "$(kiln env {target})"',
 }
+_COPY_DLLS = "copy the DLLs of {prefix}/bin beside the program, where Windows looks first"
 _RELINK = "configure the program afresh with -DCMAKE_PREFIX_PATH={prefix}, which gives it a run path to ours"
 
 
@@ -80,11 +82,14 @@ def _built_by(folder: Path, recipe: str) -> str | None:
 
 
 def _library_copies(call: Call, program: Path, installs: dict[Path, list[Manifest]]) -> Iterator[Copy]:
-    trace = loader.trace(program, os.environ)
+    is_emulated = elf.is_for_arm(program) and is_foreign("linux-aarch64")
+    trace = loader.trace(program, os.environ, qemu(call.session.store, "linux-aarch64") if is_emulated else None)
+    platform = "linux-aarch64" if is_emulated else call.session.machine.platform
+    installs = {prefix: manifests for prefix, manifests in installs.items() if manifests[0].platform == platform}
     listed = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     reach = {
         **{prefix / "lib": "not in its search path" for prefix in installs},
-        **dict.fromkeys(loader.cached_folders(), "ldconfig"),
+        **dict.fromkeys(() if is_emulated else loader.cached_folders(), "ldconfig"),
         **{Path(folder).resolve(): "LD_LIBRARY_PATH" for folder in listed if folder},
         **{folder: why for folder, why in trace.searched.items() if why == "run path"},
     }
@@ -100,13 +105,40 @@ def _library_copies(call: Call, program: Path, installs: dict[Path, list[Manifes
                 yield Copy(recipe, str(folder), folder in loaded, why, _built_by(folder, recipe), _backend(held))
 
 
+def _dll_copies(call: Call, program: Path, installs: dict[Path, list[Manifest]]) -> Iterator[Copy]:
+    """People copy DLLs beside their programs, so ours are known by their content and not by their place."""
+    trace = dll_search.trace(program, call.session.typed_in, os.environ)
+    reach = {**{prefix / "bin": "not in its search path" for prefix in installs}, **trace.searched}
+    built = [
+        (each, name.rpartition("/")[2].lower(), record.sha256)
+        for each in (manifest for manifests in installs.values() for manifest in manifests)
+        for name, record in each.files.items()
+        if name.lower().endswith(".dll") and not record.bundled
+    ]
+    makers = {sha256: each.target for each, _, sha256 in reversed(built)}
+    owners = {name: each.recipe for each, name, _ in reversed(built)}  # a dependency's is copied by those above it
+    owners |= {name: each.recipe for each, name, _ in built if not each.depends}
+    for recipe in sorted({*call.session.registry.names(), *owners.values()}):
+        usual = re.compile(rf"(lib)?{re.escape(recipe.removeprefix('lib'))}([-_\d].*)?\.dll")
+        needed = [each for each in trace.libraries if usual.fullmatch(each.name) or owners.get(each.name) == recipe]
+        if missing := [each.name for each in needed if not each.path]:
+            yield Copy(recipe, missing[0], True, "not found", None, "nothing")
+        loading = {each.path for each in needed}
+        for folder, why in sorted(reach.items(), key=lambda each: each[0] not in trace.searched):
+            held = [dll for name, dll in pe.dlls_in(folder).items() if any(name == each.name for each in needed)]
+            if held := [dll for dll in held if dll in loading] or held:
+                targets = {makers.get(files.sha256_of(dll)) for dll in held}
+                built_by = targets.pop() if len(targets) == 1 else None
+                yield Copy(recipe, str(folder), held[0] in loading, why, built_by, _backend(held))
+
+
 def _program_copies(name: str, installs: dict[Path, list[Manifest]]) -> Iterator[Copy]:
     """For one of an install's own programs, given by name alone."""
     ours = {
         prefix / "bin": each.target
         for prefix, manifests in installs.items()
         for each in manifests
-        if f"bin/{name}" in each.files
+        if (f"bin/{name}" in each.files or f"bin/{name}.exe" in each.files) and not is_foreign(each.platform)
     }
     on_path = [Path(folder).resolve() for folder in os.get_exec_path() if shutil.which(name, path=folder)]
     for folder in dict.fromkeys([*on_path, *ours]) if ours else ():
@@ -144,10 +176,14 @@ def which(call: Call) -> Copies:
     else:
         program = _find_program(call, subject)
         copies = list(_program_copies(subject, installs))
-        if sys.platform == "linux" and elf.read_dynamic(program.resolve()):
+        if pe.imports(program) is not None:
+            copies += _dll_copies(call, program, installs)
+        elif sys.platform == "linux" and elf.read_dynamic(program.resolve()):
             copies += _library_copies(call, program, installs)
         elif not copies:
-            raise UsageError(f"{program} is not a dynamically linked Linux program", "for a script, pass --python")
+            raise UsageError(
+                f"{program} is not a dynamically linked Linux or Windows program", "for a script, pass --python"
+            )
     failure = _verdict(call, subject, copies, python)
     return Copies(subject, copies, failure.message if failure else "", failure.remedy if failure else "")
 
@@ -176,6 +212,6 @@ def _verdict(call: Call, subject: str, copies: list[Copy], python: str | None) -
         if not others:
             return KilnError(message, "no install of it was found here; build one, or name it with --prefix")
         best = max(others, key=lambda other: other.backend.startswith("CUDA"))
-        remedy = _REMEDIES.get(copy.why, _RELINK)
+        remedy = _COPY_DLLS if pe.dlls_in(Path(best.path)) else _REMEDIES.get(copy.why, _RELINK)
         return KilnError(message, remedy.format(other=copy.path, target=best.built_by, prefix=Path(best.path).parent))
     return None

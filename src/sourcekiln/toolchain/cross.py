@@ -1,6 +1,7 @@
 """The environment of a build for another platform, and the files that tell CMake and Meson of it."""
 
 import os
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from sourcekiln import files
@@ -10,7 +11,9 @@ from sourcekiln.model.workspace import Workspace
 
 _CMAKE_FILE, _MESON_FILE = ROOT / "cross/toolchain.cmake", ROOT / "cross/meson.ini"
 _PROGRAMS = {
-    "CC": "gcc", "CXX": "g++", "CUDAHOSTCXX": "g++",
+    "CC": "gcc",
+    "CXX": "g++",
+    "CUDAHOSTCXX": "g++",
     **{name.upper(): name for name in ("ar", "nm", "objcopy", "objdump", "ranlib", "strip")},
 }
 _WINDOWS_PROGRAMS = {"RC": "windres", "WINDRES": "windres", "DLLTOOL": "dlltool"}
@@ -35,6 +38,12 @@ def emulator(space: Workspace) -> list[str]:
         return []
     libraries = f"LD_LIBRARY_PATH={space.seen(DEPENDENCIES / 'lib')}:{space.seen(space.libraries / 'lib')}"
     return [space.seen(TOOLCHAIN / f"bin/qemu-{_cross(space).cpu}"), "-L", space.seen(_sysroot(space)), "-E", libraries]
+
+
+def windows_own_dlls(space: Workspace) -> set[str]:
+    """Those that MinGW has an import library for."""
+    libraries = space.real(_sysroot(space) / "usr/lib").glob("lib*.a")
+    return {f"{each.stem.removeprefix('lib').lower()}.dll" for each in libraries if not each.stem.endswith(".dll")}
 
 
 def variables(space: Workspace, builders: dict[str, str]) -> dict[str, str]:
@@ -88,7 +97,7 @@ def meson_file(space: Workspace) -> str:
     binaries |= {"exe_wrapper": emulator(space)} if emulator(space) else {}
     binaries |= {"cuda": ["nvcc"]} if "CUDACXX" in environment else {}
     machine = {"system": cross.system.lower(), "cpu_family": cross.cpu, "cpu": cross.cpu, "endian": "little"}
-    sections = {"binaries": binaries, "host_machine": machine, "properties": {}}
+    sections: dict[str, Mapping[str, object]] = {"binaries": binaries, "host_machine": machine, "properties": {}}
     text = "".join(
         f"[{title}]\n" + "".join(f"{name} = {value!r}\n" for name, value in values.items())
         for title, values in sections.items()

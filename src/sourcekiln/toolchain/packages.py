@@ -139,6 +139,13 @@ def sysroot_packages(platform: str, glibc: str) -> tuple[Package, ...]:
     return tuple(each for each in closure(pool, specs) if each.name.endswith(platform))
 
 
+def emulator_packages(platform: str, glibc: str) -> tuple[Package, ...]:
+    specs = [f"qemu-execve-{CROSS[platform].cpu}"]
+    pool = shipped_pool(platform, specs, [BASE_LOCKS])
+    assert pool
+    return tuple({each.name: each for each in (*closure(pool, specs), *sysroot_packages(platform, glibc))}.values())
+
+
 def select_linked(
     store: Store, pins: Pins, variant: Variant, specs: Sequence[str], locks: Path | None
 ) -> tuple[Package, ...]:

@@ -162,7 +162,10 @@ recipe = Recipe(
     platforms=("linux-64",),
     lacks={
         **dict.fromkeys(OTHER_PLATFORMS, "its patches and the headers that it bundles are chosen for x86-64 Linux"),
-        **dict.fromkeys(("opencl", "win-64"), "it is a separate branch of Caffe"),
+        "opencl": "it is a separate branch of Caffe",
+        "win-64": "the pinned source uses POSIX calls that Windows lacks. The port is a separate branch of Caffe, "
+        "`windows`, which needs MSVC and a Boost, protobuf, glog and HDF5 built by it; MinGW cannot link those. "
+        "WSL 2 builds and runs the Linux targets",
     },
     options={
         "lmdb": Option(True, "LMDB data layers."),

@@ -80,6 +80,8 @@ recipe = Recipe(
         "cpu": "it only drives devices; PoCL makes the CPU an OpenCL device",
         "cudnn": "it does not use cuDNN",
         **dict.fromkeys(OTHER_PLATFORMS, "the libraries that it opens at run time are bundled only on x86-64 Linux"),
+        "win-64": "the DLLs that it opens at run time, CLBlast's or those of NVRTC and cuBLAS, are not locked for "
+        "Windows, and pygpu needs MSVC. WSL 2 builds the Linux targets",
     },
     unbuilt=dict.fromkeys(("opencl", "cuda"), _UNBUILT),
     toolkits=("12.9", "12"),
