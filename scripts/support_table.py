@@ -10,6 +10,7 @@ python scripts/support_table.py                                      only write 
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 from datetime import date
@@ -30,6 +31,7 @@ from sourcekiln.store.archive import unpack
 CHECKOUT = Path(__file__).parents[1]
 RUNS, PAGE = CHECKOUT / "docs/runs.toml", CHECKOUT / "docs/support.md"
 MARK = "<!-- scripts/support_table.py writes the rest of this page from runs.toml. -->\n"
+_EMULATED = re.compile(r" ?\(under (QEMU|Wine)\)$")
 
 
 class Run(msgspec.Struct, omit_defaults=True):
@@ -43,15 +45,17 @@ class Run(msgspec.Struct, omit_defaults=True):
     device: str = ""
     foreign: bool = False
     """The checks ran on a library that somebody else built."""
+    emulator: str = ""
 
 
-def spelled(request: BuildOptions) -> str:
-    words = [f"--version {request['version']}"] if "version" in request else []
+def spelled(request: BuildOptions, platform: str = "linux-64") -> str:
+    words = [f"--platform {platform}"] if platform != "linux-64" else []
+    words += [f"--version {request['version']}"] if "version" in request else []
     words += [f"-o {name}={value}" for name, value in request.get("options", {}).items()]
     words += [f"-D {name}={value}" for name, value in request.get("defines", {}).items()]
     words += [
         f"--{name.replace('_', '-')} {request.get(name)}"
-        for name in ("build_type", "toolchain", "sandbox")
+        for name in ("build_type", "toolchain", "sandbox", "glibc")
         if name in request
     ]
     return " ".join(words + (["--python"] if "python" in request else []))
@@ -63,12 +67,13 @@ def record(arguments: list[str]) -> Run:
     result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
     target, options = result["target"], parse(arguments, Path.cwd()).options
     if "checks" not in result:
-        return Run(target, spelled(build_options(options)), str(date.today()), cuda=options.get("cuda", ""))
+        asked = spelled(build_options(options), options.get("platform", "linux-64"))
+        return Run(target, asked, str(date.today()), cuda=options.get("cuda", ""))
 
     session = Session(Path.cwd(), options)
-    found = session.registry.target(target)
+    found = session.target(target)
     run = checked(result, read_manifest(session.prefix_for(found), found.recipe.name))
-    if run.cuda and not run.device and (driver := devices.cuda_driver()):
+    if run.cuda and not (run.device or run.emulator) and (driver := devices.cuda_driver()):
         run.device = driver.cards[0].name
     return run
 
@@ -78,13 +83,16 @@ def checked(result: dict[str, Any], manifest: Manifest | None) -> Run:
     checks = msgspec.convert(result["checks"], list[Check])
     if failed := [check.name for check in checks if check.status == "failed"]:
         sys.exit(f"not recorded, since these checks failed: {', '.join(failed)}")
-    run = Run(result["target"], spelled(manifest.request) if manifest else "", str(date.today()), foreign=not manifest)
+    asked = spelled(manifest.request, manifest.platform) if manifest else ""
+    run = Run(result["target"], asked, str(date.today()), foreign=not manifest)
+    run.emulator = next((found[1] for check in checks if (found := _EMULATED.search(check.detail))), "")
     run.passed = [check.name for check in checks if check.status == "passed"]
     run.not_run = [check.name for check in checks if check.status == "not-run"]
     if manifest and manifest.cuda:
         run.cuda = f"{manifest.cuda.toolkit} for {' '.join(manifest.cuda.architectures.spelled())}"
     if not run.target.endswith("-cpu"):
         run.device = next((check.detail for check in checks if (check.name, check.status) == ("device", "passed")), "")
+        run.device = _EMULATED.sub("", run.device)
     return run
 
 
@@ -122,7 +130,8 @@ def row(run: Run) -> str:
     if not run.passed:
         return f"| `{run.target}` | {options} | {run.cuda} | not yet built: configure and gate only | | | {run.day} |"
     device = "" if run.target.endswith("-cpu") else run.device or "none"
-    smoke = f"{len(run.passed)} passed" + (f"; not run: {', '.join(run.not_run)}" if run.not_run else "")
+    smoke = f"{len(run.passed)} passed" + (f" under emulation ({run.emulator})" if run.emulator else "")
+    smoke += f"; not run: {', '.join(run.not_run)}" if run.not_run else ""
     built = "not yet built: checked on Debian's package" if run.foreign else "yes"
     return f"| `{run.target}` | {options} | {run.cuda} | {built} | {smoke} | {device} | {run.day} |"
 

@@ -24,7 +24,7 @@ SHARED = Path(os.environ.get("KILN_HOME") or user_cache_path("sourcekiln")).reso
 
 
 def new_project(root, home):
-    for name in ("toolchains", "store/conda", "repodata", "locks"):
+    for name in ("toolchains", "store/conda", "repodata", "locks", "wine"):
         (SHARED / name).mkdir(parents=True, exist_ok=True)
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).symlink_to(SHARED / name)

@@ -9,7 +9,7 @@ from sourcekiln import elf
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.cuda import release
 
-_BUILDERS_ELF = re.compile(rb"\x7fELF\x02\x01\x01[\0\3]\0{8}[\1-\3]\0\x3e\0\1\0\0\0")
+_BUILDERS_ELF = re.compile(rb"\x7fELF\x02\x01\x01[\x00\x03]\x00{8}[\x01-\x03]\x00\x3e\x00")
 _ARCHIVE = b"!<arch>\n"
 
 

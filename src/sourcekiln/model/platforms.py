@@ -33,6 +33,11 @@ CROSS = {
 }
 
 
+def qemu_name(cross: Cross) -> str:
+    """Of conda-forge's package, and of its program."""
+    return f"qemu-execve-{cross.cpu}"
+
+
 def require_platform_name(name: str) -> str:
     if name in PLATFORMS:
         return name

@@ -11,7 +11,7 @@ from sourcekiln.checks.smoke import clean_environment
 from sourcekiln.errors import KilnError
 from sourcekiln.model.lock import Package
 from sourcekiln.model.manifest import Manifest
-from sourcekiln.model.platforms import CROSS, CROSS_BUILDER, DEFAULT_GLIBC, GLIBCS
+from sourcekiln.model.platforms import CROSS, CROSS_BUILDER, DEFAULT_GLIBC, GLIBCS, qemu_name
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.home import WINE
 from sourcekiln.toolchain import conda, machine, packages
@@ -40,7 +40,7 @@ def qemu(store: Store, platform: str, glibc: str = GLIBCS[-1], linked: Sequence[
     """With the oldest C library that the install claims to run on, and none of this machine's."""
     cross = CROSS[platform]
     folder = conda.install(store, packages.emulator_packages(platform, glibc), None, linked)
-    return Qemu(folder / f"bin/qemu-{cross.cpu}", folder / cross.triple / "sysroot")
+    return Qemu(folder / "bin" / qemu_name(cross), folder / cross.triple / "sysroot")
 
 
 def _wine(store: Store) -> Wine:

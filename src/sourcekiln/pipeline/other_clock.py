@@ -15,7 +15,8 @@ def with_other_clock(space: Workspace) -> Workspace:
     if sys.platform != "linux" or " " in space.seen(_LIBRARY):  # LD_PRELOAD has no way to quote a space
         return space
     shutil.copyfile(Path(__file__).with_name(_SOURCE.name), space.real(_SOURCE))
-    command: process.Arguments = [space.environment["CC"], "-shared", "-fPIC", "-O1", "-o", _LIBRARY, _SOURCE]
+    compiler = space.environment.get("CC_FOR_BUILD", space.environment["CC"])
+    command: process.Arguments = [compiler, "-shared", "-fPIC", "-O1", "-o", _LIBRARY, _SOURCE]
     process.output(space.command(command), cwd=space.root, env=space.environment)
     # ccache clears old files out of its usual folder, and would take those in use for old.
     space = space.extended({"CCACHE_TEMPDIR": space.seen(SCRATCH)})

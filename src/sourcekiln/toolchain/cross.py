@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from sourcekiln import files
-from sourcekiln.model.platforms import Cross
+from sourcekiln.model.platforms import Cross, qemu_name
 from sourcekiln.model.recipe import DEPENDENCIES, ROOT, TOOLCHAIN
 from sourcekiln.model.workspace import Workspace
 
@@ -37,7 +37,7 @@ def emulator(space: Workspace) -> list[str]:
     if _cross(space).system != "Linux":
         return []
     libraries = f"LD_LIBRARY_PATH={space.seen(DEPENDENCIES / 'lib')}:{space.seen(space.libraries / 'lib')}"
-    return [space.seen(TOOLCHAIN / f"bin/qemu-{_cross(space).cpu}"), "-L", space.seen(_sysroot(space)), "-E", libraries]
+    return [space.seen(TOOLCHAIN / "bin" / qemu_name(_cross(space))), "-L", space.seen(_sysroot(space)), "-E", libraries]
 
 
 def windows_own_dlls(space: Workspace) -> set[str]:

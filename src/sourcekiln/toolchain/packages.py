@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.lock import Package, Pool, read_lock
-from sourcekiln.model.platforms import CROSS, CROSS_BUILDER, DEFAULT_GLIBC
+from sourcekiln.model.platforms import CROSS, CROSS_BUILDER, DEFAULT_GLIBC, qemu_name
 from sourcekiln.model.recipe import Variant
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
@@ -48,7 +48,7 @@ def base_specs(platform: str, *, gcc: str = GCC) -> tuple[str, ...]:
 
 def cross_specs(platform: str) -> tuple[str, ...]:
     """What the builder adds to build for that platform."""
-    linux = (f"sysroot_{platform}={DEFAULT_GLIBC}", f"qemu-execve-{CROSS[platform].cpu}")
+    linux = (f"sysroot_{platform}={DEFAULT_GLIBC}", qemu_name(CROSS[platform]))
     compiler = (f"gcc_impl_{platform}={CROSS_GCC}", f"gxx_impl_{platform}={CROSS_GCC}")
     return (*compiler, *(linux if platform.startswith("linux-") else ()))
 
@@ -140,7 +140,7 @@ def sysroot_packages(platform: str, glibc: str) -> tuple[Package, ...]:
 
 
 def emulator_packages(platform: str, glibc: str) -> tuple[Package, ...]:
-    specs = [f"qemu-execve-{CROSS[platform].cpu}"]
+    specs = [qemu_name(CROSS[platform])]
     pool = shipped_pool(platform, specs, [BASE_LOCKS])
     assert pool
     return tuple({each.name: each for each in (*closure(pool, specs), *sysroot_packages(platform, glibc))}.values())

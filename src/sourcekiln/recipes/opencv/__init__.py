@@ -82,7 +82,7 @@ def _defines(variant: Variant, selection: Selection) -> dict[str, Value | None]:
         **{f"BUILD_{name}": False for name in _NEVER_BUILT},
         **{f"WITH_{name}": False for name in _NEVER_USED},
     }
-    if variant.locked and variant.platform == "linux-64":
+    if variant.locked and (variant.cross or variant.platform == "linux-64"):
         defines["OPENCV_CMAKE_HOOKS_DIR"] = SOURCE / "cmake/faster"
     if variant.platform == "win-64":  # upstream would install into x64/vc17
         defines |= {
