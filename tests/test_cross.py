@@ -144,15 +144,15 @@ def test_without_wine_the_checks_are_not_run(project):
 @needs_wine
 def test_a_zip_verifies_itself_and_keeps_arguments_as_text(project, tmp_path):
     words = ["a b", "100%PATH%", 'say "a&b"', "^!x!", "C:\\d\\"]
-    project.demo(ECHO, smoke=[{"name": "a & (b)", "command": ["bin/tool", "no-device", *words]}])
+    project.demo(ECHO, smoke=["bin/tool", "no-device", *words])
     project.kiln("smoke", "--platform", WINDOWS)
     folder = unpacked(project, tmp_path / "my files (x86)")
     assert project.checks("verify", "--prefix", folder)["files"]["status"] == "passed"
     done = run_in_wine(project, "cmd", "/c", "verify.cmd", cwd=folder)
-    expected = [*(f"no-device word: <{word}>" for word in words), "no check failed: a & (b)"]
+    expected = [*(f"no-device word: <{word}>" for word in words), "no check failed: bin/tool"]
     assert ([line.strip() for line in done.stdout.splitlines()], done.returncode) == (expected, 0)
     done = run_in_wine(project, "cmd", "/c", "verify.cmd", "--require-device", cwd=folder)
-    assert done.returncode == 1 and done.stdout.splitlines()[-1] == "failed: a & (b)"
+    assert done.returncode == 1 and done.stdout.splitlines()[-1] == "failed: bin/tool"
     (folder / "bin/tool.exe").unlink()
     assert run_in_wine(project, "cmd", "/c", "verify.cmd", cwd=folder).returncode == 1
 

@@ -153,3 +153,27 @@ def test_verify_checks_an_install_made_elsewhere(project):
     assert project.checks("verify", "--prefix", project.prefix())["bin/tool"]["detail"] == "plain 41"
     (project.prefix() / "lib/libdemo.so").unlink()
     assert "libdemo.so" in project.checks("verify", "--prefix", project.prefix(), status=1)["bin/tool"]["detail"]
+
+
+def test_bundled_libraries_are_stripped_and_take_over_from_an_earlier_releases(project):
+    def program(name):
+        body = f"add_executable({name} main.cpp)\ninstall(TARGETS {name})"
+        source = '#include <iostream>\nint main() { std::cout << "hello"; }'
+        files = {"CMakeLists.txt": cmake(body, "CXX"), "main.cpp": source}
+        return {"files": files, "prefix": "common", "smoke": [f"bin/{name}"]}
+
+    project.recipes(one=program("one"), two=program("two"))
+    project.kiln("install", "one-cpu")
+    runtime, manifest = project.root / "common/lib/libstdc++.so.6", project.root / "common/share/kiln/one.json"
+    stripped, written = runtime.read_bytes(), json.loads(manifest.read_text())
+    record = written["files"]["lib/libstdc++.so.6"]
+    originals = (path.read_bytes() for path in project.home.glob("toolchains/*/lib/libstdc++.so.6"))
+    whole = next(content for content in originals if sha256(content) == record["unstripped"])
+    assert b".debug_info" not in stripped and len(stripped) < len(whole) / 4
+
+    record |= {"sha256": record.pop("unstripped"), "size": len(whole)}
+    manifest.write_text(json.dumps(written))
+    runtime.write_bytes(whole)
+    assert "kiln-saved" not in project.kiln("install", "two-cpu").text and runtime.read_bytes() == stripped
+    for target in ("one-cpu", "two-cpu"):
+        assert {check["status"] for check in project.checks("verify", target).values()} == {"passed"}

@@ -82,3 +82,19 @@ def constant_data(path: Path) -> bytes:
             return b"\0".join(each.data() for each in sections if each.name.startswith((".rodata", ".data")))
         except ELFError:
             return b""
+
+
+def has_debug_information(path: Path) -> bool:
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as stream:
+        return stream.read(4) == b"\x7fELF" and ELFFile(stream).get_section_by_name(".debug_info") is not None
+
+
+def segments(path: Path) -> list[tuple[int, ...]]:
+    """Where the loader puts which part of the file."""
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as stream:
+        loaded = ELFFile(stream).iter_segments("PT_LOAD")
+        return [tuple(each[field] for field in ("p_offset", "p_vaddr", "p_filesz", "p_memsz")) for each in loaded]

@@ -30,7 +30,7 @@ def put_dlls_beside_programs(
                         staged.append(copy)
                         if each not in ours:
                             bundler.bundled.add(copy)
-                            bundler.taken.add(each.resolve())
+                            bundler.sources[copy] = each.resolve()
             elif name.endswith(".dll") and of_windows is not None and name not in of_windows:
                 raise KilnError(
                     f"{binary.relative_to(bundler.prefix)} needs {name}, which is in neither the install, "

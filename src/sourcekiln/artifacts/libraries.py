@@ -22,7 +22,7 @@ def from_origin(folder: Path, binary: Path) -> str:
 
 
 class Bundler:
-    """Works on one staged prefix. `bundled` holds its paths that came from the toolchain, `taken` their sources."""
+    """Works on one staged prefix. `bundled` holds its paths that came from the toolchain, `sources` the originals."""
 
     def __init__(self, space: Workspace, patchelf: Callable[[], Path], lent: Collection[str] = ()) -> None:
         self.borrowed: set[str] = set()
@@ -30,7 +30,7 @@ class Bundler:
         self._lent = lent
         self.prefix = space.real(PREFIX)
         self.bundled: set[Path] = set()
-        self.taken: set[Path] = set()
+        self.sources: dict[Path, Path] = {}
         self._space = space
         self._patchelf = patchelf
         self._dependencies = space.real(DEPENDENCIES)
@@ -91,7 +91,7 @@ class Bundler:
         destination.parent.mkdir(parents=True, exist_ok=True)
         files.link_or_copy(source.resolve(), destination)
         self.bundled.add(destination)
-        self.taken.add(source.resolve())
+        self.sources[destination] = source.resolve()
         if ".so" in destination.name and (dynamic := elf.read_dynamic(destination)):
             self._use_machines_data(destination)
             for needed in dynamic.needed:

@@ -58,7 +58,7 @@ def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> None:
         staged = [(_without_bundled(manifest), folder) for manifest, folder in staged]
     recipes = {manifest.recipe for manifest, _ in staged}
     present = read_manifests(prefix)
-    staying = [manifest for manifest in present if manifest.recipe not in recipes]
+    staying = [_with_stripped(manifest, staged) for manifest in present if manifest.recipe not in recipes]
     replaced = [manifest for manifest in present if manifest.recipe in recipes] + _unfinished(prefix)
     _refuse_disagreement([*staying, *(manifest for manifest, _ in staged)])
     new = {name: (record, folder) for manifest, folder in staged for name, record in manifest.files.items()}
@@ -69,7 +69,7 @@ def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> None:
     differing = {name for manifest, _ in staged for names in compare(prefix, manifest, hashes) for name in names}
     incoming = [name for name in new if name in differing]
     leaving = owned - {name for manifest in staying for name in manifest.files} - new.keys()
-    known = [*replaced, *staying, *(manifest for manifest, _ in staged)]
+    known = [*replaced, *present, *(manifest for manifest, _ in staged)]
     edited = [name for name in (*leaving, *incoming) if _was_edited(prefix, name, known)]
     arriving = files.fresh_folder(prefix / _ARRIVING / "files")
     try:
@@ -94,13 +94,20 @@ def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> None:
         os.replace(f"{arriving}/{index}", f"{prefix}/{name}")  # noqa: PTH105
     for manifest in (*staying, *(manifest for manifest, _ in staged)):
         make_folders(prefix, manifest)
-    for manifest, _ in staged:
+    for manifest in (*(each for each in staying if each not in present), *(manifest for manifest, _ in staged)):
         (arriving / "manifest").write_bytes(manifest.encode())
         manifest_path(prefix, manifest.recipe).parent.mkdir(parents=True, exist_ok=True)
         (arriving / "manifest").replace(manifest_path(prefix, manifest.recipe))
     files.remove_tree(prefix / _ARRIVING)
     hashes.learn({name: new[name][0].identity_in(prefix) for name in incoming if new[name][0].link is None})
     hashes.save()
+
+
+def _with_stripped(manifest: Manifest, staged: Staged) -> Manifest:
+    """An earlier release bundled the same libraries with their debug information. The stripped ones take over."""
+    stripped = {name: record for each, _ in staged for name, record in each.files.items() if record.unstripped}
+    same = {n: r for n, r in stripped.items() if n in manifest.files and manifest.files[n].sha256 == r.unstripped}
+    return replace(manifest, files=manifest.files | same)
 
 
 def _was_edited(prefix: Path, name: str, manifests: Sequence[Manifest]) -> bool:

@@ -38,6 +38,8 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
     """Where it holds the prefix's path. Its hash and size are those with the stand-in there."""
     padded: bool = False
     """Its slots have a fixed length."""
+    unstripped: str = ""
+    """Of a bundled library: its hash with the debug information."""
 
     @classmethod
     def of(cls, path: Path, *, bundled: bool = False) -> "FileRecord":

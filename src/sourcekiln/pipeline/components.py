@@ -46,10 +46,17 @@ def _packages(space: Workspace, bundler: Bundler) -> Iterator[Component]:
 
 
 def _packages_in(toolchain: Path, bundler: Bundler) -> Iterator[Component]:
-    taken = {path.relative_to(toolchain).as_posix() for path in bundler.taken if path.is_relative_to(toolchain)}
-    for package in conda.installed_packages(toolchain):
+    taken = {
+        path.relative_to(toolchain).as_posix() for path in bundler.sources.values() if path.is_relative_to(toolchain)
+    }
+    installed = conda.installed_packages(toolchain)
+    for package in installed:
         if not taken.isdisjoint(package.files):
-            for name, file in _licences(toolchain, package):
+            # The cross compilers' packages lack the text that GCC's other packages have.
+            kin = (
+                each for each in installed if each.license == package.license and "GCC-exception" in str(each.license)
+            )
+            for name, file in next(filter(None, (_licences(toolchain, each) for each in (package, *kin))), ()):
                 bundler.add_file(file, f"{LICENSES}/{package.name}-{package.version}/{name}")
             origin = f"{conda.CHANNEL} {package.fn}"
             yield Component(package.name, "package", package.version, origin, package.sha256, package.license or "")

@@ -26,6 +26,7 @@ from sourcekiln.pipeline.components import record_components
 from sourcekiln.pipeline.public_packages import add_public_packages
 from sourcekiln.pipeline.source_tree import marks_of
 from sourcekiln.pipeline.steps import run_steps
+from sourcekiln.pipeline.stripping import strip_bundled
 from sourcekiln.sources.assemble import copy_source_folder
 from sourcekiln.toolchain import cross, system
 
@@ -70,9 +71,9 @@ def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jo
         _add_dlls(plan, space, bundler)
     if space.cross:
         _require_platform(plan, bundler.prefix)
-    manifest = recording.manifest_of(
-        plan, bundler, record_components(plan, space, bundler), modes, unrelocated, builder.wheel_of(space, plan)
-    )
+    unstripped, components = strip_bundled(space, bundler), record_components(plan, space, bundler)
+    wheel = builder.wheel_of(space, plan)
+    manifest = recording.manifest_of(plan, bundler, components, modes, unrelocated, wheel, unstripped)
     files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), manifest.encode())
     return untouched
 

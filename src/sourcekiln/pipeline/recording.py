@@ -57,9 +57,12 @@ def manifest_of(
     modes: Mapping[str, int],
     stray: Mapping[str, str],
     wheel: Wheel | None,
+    unstripped: Mapping[Path, str],
 ) -> Manifest:
     prefix, harmless = bundler.prefix, plan.build.harmless_paths
     paths = {name: prefix / name for name in sorted(name for name, _ in files.statuses(prefix))}
+    records = {name: _record(path, modes.get(name), bundled=path in bundler.bundled) for name, path in paths.items()}
+    records |= {n: replace(records[n], unstripped=unstripped[path]) for n, path in paths.items() if path in unstripped}
     return Manifest(
         recipe=plan.recipe.name,
         backend=plan.variant.backend,
@@ -82,7 +85,7 @@ def manifest_of(
         wheel=wheel,
         platform=plan.variant.platform,
         components=components,
-        files={name: _record(path, modes.get(name), bundled=path in bundler.bundled) for name, path in paths.items()},
+        files=records,
         folders={name: mode for name, mode in sorted(modes.items()) if name not in paths and (prefix / name).is_dir()},
         unrelocated={name: path for name, path in stray.items() if not any(fnmatch(name, each) for each in harmless)},
     )

@@ -21,7 +21,7 @@ from sourcekiln.store.tree import tree_hash
 
 ENGINE_REVISION = "3"
 """Raise it when a change to sourcekiln alters what the same inputs produce."""
-INSTALL_LAYOUT = "3"
+INSTALL_LAYOUT = "4"
 """The same, for a change that only the install stage sees."""
 UNSANDBOXED_REVISION = "2"
 """The same, for one that only builds without the sandbox see."""

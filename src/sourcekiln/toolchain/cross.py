@@ -37,7 +37,13 @@ def emulator(space: Workspace) -> list[str]:
     if _cross(space).system != "Linux":
         return []
     libraries = f"LD_LIBRARY_PATH={space.seen(DEPENDENCIES / 'lib')}:{space.seen(space.libraries / 'lib')}"
-    return [space.seen(TOOLCHAIN / "bin" / qemu_name(_cross(space))), "-L", space.seen(_sysroot(space)), "-E", libraries]
+    return [
+        space.seen(TOOLCHAIN / "bin" / qemu_name(_cross(space))),
+        "-L",
+        space.seen(_sysroot(space)),
+        "-E",
+        libraries,
+    ]
 
 
 def windows_own_dlls(space: Workspace) -> set[str]:
