@@ -148,13 +148,13 @@ def test_a_zip_verifies_itself_and_keeps_arguments_as_text(project, tmp_path):
     project.kiln("smoke", "--platform", WINDOWS)
     folder = unpacked(project, tmp_path / "my files (x86)")
     assert project.checks("verify", "--prefix", folder)["files"]["status"] == "passed"
-    done = run_in_wine(project, "cmd", "/c", "verify.cmd", cwd=folder)
+    done = run_in_wine(project, "cmd", "/c", r".\verify.cmd", cwd=folder)
     expected = [*(f"no-device word: <{word}>" for word in words), "no check failed: bin/tool"]
     assert ([line.strip() for line in done.stdout.splitlines()], done.returncode) == (expected, 0)
-    done = run_in_wine(project, "cmd", "/c", "verify.cmd", "--require-device", cwd=folder)
+    done = run_in_wine(project, "cmd", "/c", r".\verify.cmd", "--require-device", cwd=folder)
     assert done.returncode == 1 and done.stdout.splitlines()[-1] == "failed: bin/tool"
     (folder / "bin/tool.exe").unlink()
-    assert run_in_wine(project, "cmd", "/c", "verify.cmd", cwd=folder).returncode == 1
+    assert run_in_wine(project, "cmd", "/c", r".\verify.cmd", cwd=folder).returncode == 1
 
 
 def test_which_reads_dlls(project, tmp_path):

@@ -220,6 +220,14 @@ def test_a_build_has_the_programs_of_the_c_library(project, sandbox):
     assert project.says() == "plain 41"
 
 
+def test_cuda_files_start_first_and_only_those_that_are_built(project):
+    body = "add_library(low SHARED low.cpp)\nadd_library(mid SHARED low.cpp)\ntarget_link_libraries(mid low)\n"
+    body += f"{BUILDS_KERNEL}\ntarget_link_libraries(tool mid)\nadd_executable(never EXCLUDE_FROM_ALL broken.cu)"
+    cuda_project(project, body, "CXX CUDA", {"low.cpp": "int low;", "broken.cu": "#error"})
+    said = project.kiln("build", "demo-cuda", "--jobs", "1", "--verbose").text
+    assert re.findall(r"Building (\w+) object", said) == ["CUDA", "CXX", "CXX"]
+
+
 def test_a_host_compiler_that_nvcc_refuses_is_named_before_configure(project, tmp_path, host_compiler):
     project.demo({"CMakeLists.txt": cmake(BUILDS_KERNEL, "CUDA"), "a.cu": KERNEL}, backends={"cuda": {}})
     project.kiln("fetch", "demo-cuda", "--sandbox", "off")

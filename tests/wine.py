@@ -12,7 +12,8 @@ import sys
 import tomllib
 from pathlib import Path
 
-from client import CHECKOUT, output_of, sha256, tarball, write_tree
+import psutil
+from client import CHECKOUT, cmake, output_of, sha256, tarball, write_tree
 
 FOLDER = Path(sys.argv[1]).resolve()
 PYTHON, PACKAGES, PROJECT = FOLDER / "python", FOLDER / "packages", FOLDER / "my project"
@@ -90,7 +91,7 @@ def env_works_in_cmd():
 
 
 def a_package_verifies():
-    assert "2 passed" in kiln("verify", "--prefix", kiln("package").strip())
+    assert "3 passed" in kiln("verify", "--prefix", kiln("package").strip())
 
 
 def visual_studio_is_found():
@@ -110,6 +111,22 @@ def visual_studio_is_found():
     assert found.strip() == r"C:\x64\include"
 
 
+def which_reads_dlls():
+    assert "greeter-cpu; the program's folder" in kiln("which", r"install\greeter-cpu\bin\greet.exe")
+
+
+def the_deadline_stops_a_build():
+    slow = "add_custom_target(slow ALL COMMAND ${CMAKE_COMMAND} -E sleep 600)"
+    write_tree(PROJECT, {"slow.tar.gz": (archive := tarball({"CMakeLists.txt": cmake(slow, "NONE")}))})
+    with (PROJECT / "kiln.toml").open("a") as settings:
+        settings.write(f'\n[recipes.slow]\nsource = {{ url = "slow.tar.gz", sha256 = "{sha256(archive)}" }}\n')
+    kiln("configure", "slow-cpu")
+    assert "stopped at the deadline of 30s" in kiln("build", "slow-cpu", "--deadline", "30s", status=1)
+    assert not [
+        each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [])[-2:] == ["sleep", "600"]
+    ]
+
+
 def built_in_recipes_plan_or_refuse():
     assert re.search(r"system cc: .*gcc", kiln("plan", "opencv-cpu"))
     assert "separate branch" in kiln("plan", "caffe-cpu", status=2)
@@ -123,6 +140,8 @@ if __name__ == "__main__":
         env_works_in_cmd,
         a_package_verifies,
         visual_studio_is_found,
+        which_reads_dlls,
+        the_deadline_stops_a_build,
         built_in_recipes_plan_or_refuse,
     ):
         check()

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from sourcekiln import files, process, report
+from sourcekiln.build import head_start
 from sourcekiln.build.estimate import Estimate
 from sourcekiln.build.runner import Runner
 from sourcekiln.model.recipe import BUILD, SOURCE
@@ -57,6 +58,17 @@ def pending_steps(space: Workspace, build: PurePosixPath) -> list[str]:
     command = space.command([space.program("ninja"), "-C", build, "-f", rules, "-n"])
     listed = process.capture(command, cwd=space.real(BUILD), env=space.environment).stdout
     return [line for line in os.fsdecode(listed).splitlines() if _PROGRESS.match(line)]
+
+
+def build(runner: Runner, folder: PurePosixPath, command: process.Arguments) -> None:
+    """The `command` passes further arguments on to Ninja."""
+    space = runner.space
+    pending, variables = pending_steps(space, folder), cache_variables(space.real(folder))
+    if any(".cu.o" in step for step in pending):
+        runner.run([*command, "build.ninja"])  # given another file, Ninja would not configure again
+        rules = os.fsdecode(space.real(folder / "build.ninja").read_bytes())
+        command = [*command, *head_start.arguments_for(space, rules, pending)]
+    run_with_progress(runner, command, variables, pending)
 
 
 def run_with_progress(

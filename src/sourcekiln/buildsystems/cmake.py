@@ -170,11 +170,8 @@ def _cached_names(build: Path) -> list[str]:
 
 
 def build_project(runner: Runner, build: PurePosixPath, jobs: int | None) -> None:
-    space = runner.space
-    command = [space.program("cmake"), "--build", space.seen(build), *(["--parallel", str(jobs)] if jobs else [])]
-    ninja.run_with_progress(
-        runner, command, ninja.cache_variables(space.real(build)), ninja.pending_steps(space, build)
-    )
+    parallel = ["--parallel", str(jobs)] if jobs else []
+    ninja.build(runner, build, [runner.space.program("cmake"), "--build", build, *parallel, "--"])
 
 
 def install_project(runner: Runner, build: PurePosixPath) -> None:

@@ -54,9 +54,7 @@ class Meson(BuildSystem):
             raise explained(failure, runner, plan) from None
 
     def build(self, runner: Runner, plan: Plan, jobs: int | None) -> None:
-        command = [runner.space.program("ninja"), *([f"-j{jobs}"] if jobs else [])]
-        variables = ninja.cache_variables(runner.space.real(BUILD))
-        ninja.run_with_progress(runner, command, variables, ninja.pending_steps(runner.space, BUILD))
+        ninja.build(runner, BUILD, [runner.space.program("ninja"), *([f"-j{jobs}"] if jobs else [])])
 
     def install(self, runner: Runner, plan: Plan) -> None:
         runner.run([runner.space.program("meson"), "install", "--no-rebuild"], {"DESTDIR": runner.space.seen(STAGE)})
