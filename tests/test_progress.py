@@ -67,14 +67,13 @@ class Writes:
     def flush(self): pass
     def isatty(self): return False
 
-def build():
-    with report.progress("left", "step"):
-        pass
+def show_progress():
+    import tqdm
 
 sys.meta_path.insert(0, SlowImport())
 sys.stderr = Writes()
 report.say("before")
-threading.Thread(target=build).start()
+threading.Thread(target=show_progress).start()
 importing.wait()
 report.say("meanwhile")
 """

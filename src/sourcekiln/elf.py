@@ -1,8 +1,12 @@
 """What an ELF file asks of the loader."""
 
+import os
 import re
+import struct
+from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 _BASE_SYSTEM = re.compile(
     r"(ld-linux.*|ld64|linux-vdso|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|nss_\w+|cuda|nvidia-.*))\.so(\.\d+)*"
@@ -10,6 +14,8 @@ _BASE_SYSTEM = re.compile(
 _CUDA_TOOLKIT = re.compile(
     r"lib(cu(dart|blas|fft|rand|solver|sparse|dnn|pti)|npp|nv(rtc|JitLink|ToolsExt))[\w-]*\.so.*"
 )
+_NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
+_TAKES_NO_ROOM = 8
 
 
 class Dynamic(NamedTuple):
@@ -27,30 +33,47 @@ def is_cuda_toolkits(library: str) -> bool:
     return _CUDA_TOOLKIT.fullmatch(library) is not None
 
 
+def _sections(stream: BinaryIO, wanted: Callable[[bytes], bool]) -> tuple[dict[bytes, bytes], str]:
+    """Their contents by name, and the layout of two addresses. pyelftools takes longer to import than a link."""
+    header = stream.read(64)
+    if len(header) < 64 or not header.startswith(b"\x7fELF"):
+        return {}, ""
+    order, word = ">" if header[5] == 2 else "<", "I" if header[4] == 1 else "Q"
+    start, size, count, names_at = struct.unpack_from(f"{order}24x3{word}10x3H", header)[2:]
+    length = stream.seek(0, 2)
+
+    def read(offset: int, amount: int) -> bytes:
+        stream.seek(min(offset, length))
+        return stream.read(min(amount, length))
+
+    table = read(start, size * count)
+    try:
+        rows = [struct.unpack_from(f"{order}2I4{word}", table, size * index) for index in range(count)]
+        names = read(*rows[names_at][4:])
+    except (struct.error, IndexError):  # test data that only looks like ELF
+        return {}, ""
+    named = ((names[row[0] : names.find(b"\0", row[0])], row) for row in rows if row[1] != _TAKES_NO_ROOM)
+    return {name: read(*row[4:]) for name, row in named if wanted(name)}, f"{order}2{word}"
+
+
 def read_dynamic(path: Path) -> Dynamic | None:
     """None for a link, or for a file that is not a dynamically linked ELF file."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.dynamic import DynamicSection
-    from elftools.elf.elffile import ELFFile
-
     if path.is_symlink():
         return None
     with path.open("rb") as stream:
-        if stream.read(4) != b"\x7fELF":
-            return None
-        try:
-            section = ELFFile(stream).get_section_by_name(".dynamic")
-            tags = list(section.iter_tags()) if isinstance(section, DynamicSection) else []
-        except ELFError:  # test data that only looks like ELF
-            return None
+        sections, layout = _sections(stream, (b".dynamic", b".dynstr").__contains__)
+    if len(sections) < 2 or len(sections[b".dynamic"]) % struct.calcsize(layout):
+        return None
+    strings = sections[b".dynstr"]
+    tags = list(takewhile(lambda tag: tag[0], struct.iter_unpack(layout, sections[b".dynamic"])))
 
-    def values(attribute: str) -> list[str]:
-        return [getattr(tag, attribute) for tag in tags if hasattr(tag, attribute)]
+    def values(kind: int) -> list[str]:
+        return [os.fsdecode(strings[at : strings.find(b"\0", at)]) for tag, at in tags if tag == kind]
 
-    needed, soname = values("needed"), values("soname")
+    needed, soname = values(_NEEDED), values(_SONAME)
     if not needed and not soname:
         return None
-    run_path = ":".join(values("runpath") or values("rpath"))
+    run_path = ":".join(values(_RUNPATH) or values(_RPATH))
     return Dynamic(needed, [entry for entry in run_path.split(":") if entry], soname[0] if soname else None)
 
 
@@ -73,22 +96,13 @@ def needed_versions(path: Path, library: str) -> list[str]:
 
 def constant_data(path: Path) -> bytes:
     """What a program can read of itself when it runs: no debug information."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
     with path.open("rb") as stream:
-        try:
-            sections = ELFFile(stream).iter_sections()
-            return b"\0".join(each.data() for each in sections if each.name.startswith((".rodata", ".data")))
-        except ELFError:
-            return b""
+        return b"\0".join(_sections(stream, lambda name: name.startswith((b".rodata", b".data")))[0].values())
 
 
 def has_debug_information(path: Path) -> bool:
-    from elftools.elf.elffile import ELFFile
-
     with path.open("rb") as stream:
-        return stream.read(4) == b"\x7fELF" and ELFFile(stream).get_section_by_name(".debug_info") is not None
+        return bool(_sections(stream, b".debug_abbrev".__eq__)[0])
 
 
 def segments(path: Path) -> list[tuple[int, ...]]:

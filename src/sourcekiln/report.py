@@ -101,8 +101,6 @@ def size(count: float) -> str:
 @contextmanager
 def progress(label: str, unit: str, seconds_left: Callable[[], float | None] | None = None) -> Iterator[Advance]:
     """A bar with an ETA on a terminal; elsewhere, a plain line now and then. `seconds_left` replaces the usual ETA."""
-    from tqdm import tqdm
-
     in_bytes = unit == "B"
     reporter = _reporter.get()
     layout = _WITH_OWN_ESTIMATE if seconds_left else None
@@ -112,6 +110,8 @@ def progress(label: str, unit: str, seconds_left: Callable[[], float | None] | N
         return "" if seconds is None else f"about {_roughly(seconds)} left"
 
     if sys.stderr.isatty() and not reporter:
+        from tqdm import tqdm
+
         with tqdm(desc=label, unit=unit, unit_scale=in_bytes, leave=False, smoothing=0.02, bar_format=layout) as bar:
 
             def advance_bar(amount: int, total: int | None) -> None:
@@ -133,6 +133,8 @@ def progress(label: str, unit: str, seconds_left: Callable[[], float | None] | N
             if reporter:
                 reporter.progress(label, done, total)
             elif time.monotonic() - last_line >= _SECONDS_BETWEEN_PLAIN_LINES:
+                from tqdm import tqdm  # a short build need not pay for it
+
                 last_line = time.monotonic()
                 elapsed = last_line - started
                 plain = layout and layout.replace("|{bar}|", "")

@@ -1,6 +1,7 @@
 """How many compilers this machine can feed."""
 
 import os
+import sys
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -17,11 +18,17 @@ def _cgroup_limits(name: str, old_name: str) -> list[list[str]]:
     return [words for path in paths if path.is_file() and (words := path.read_text().split())[0].isdigit()]
 
 
-def available_memory() -> int:
+def _free_memory() -> int:
+    if sys.platform == "linux":  # importing psutil would be a tenth of a small project's install
+        return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) * 1024
     import psutil
 
+    return psutil.virtual_memory().available
+
+
+def available_memory() -> int:
     limits = [int(words[0]) for words in _cgroup_limits("memory.max", "memory.limit_in_bytes")]
-    return min([psutil.virtual_memory().available, *limits])
+    return min([_free_memory(), *limits])
 
 
 def default_jobs(gigabytes_per_job: float) -> int:

@@ -6,7 +6,7 @@ sure to follow it. Which files were read is told by their access times.
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,7 +61,21 @@ def write_tree(plan: Plan, tree: Tree) -> None:
 
 
 def marks_of(folder: Path) -> dict[str, int]:
-    found = files.statuses(folder) if folder.is_dir() else ()
+    return _look_at(folder)[0]
+
+
+def _look_at(folder: Path) -> tuple[dict[str, int], dict[str, int]]:
+    """Each file's mark, and the modification time of each that has been read. A large tree makes every look count."""
+    marks, read = {}, {}
+    for name, status in files.statuses(folder) if folder.is_dir() else ():
+        marks[name] = max(status.st_ctime_ns, status.st_mtime_ns)
+        if status.st_atime_ns != _UNREAD:
+            read[name] = status.st_mtime_ns
+    return marks, read
+
+
+def _marks_of_some(folder: Path, names: Iterable[str]) -> dict[str, int]:
+    found = ((name, os.lstat(f"{folder}/{name}")) for name in names)
     return {name: max(status.st_ctime_ns, status.st_mtime_ns) for name, status in found}
 
 
@@ -113,12 +127,12 @@ def lay_out(store: Store, plan: Plan, *, afresh: bool = False) -> None:
         copy_listed(origin, changed, plan.root / "src")
         files.remove_tree(new)
         tree.hashes, tree.pristine, tree.fresh = hashes, False, False
+        tree.marks |= _marks_of_some(plan.root / "src", changed)
     else:
         if plain:
             copy_listed(origin, listing, new)
         _replace_source(plan, new)
-        tree = Tree(hashes=hashes, pristine=True, fresh=True, reusable=True)
-    tree.marks = marks_of(plan.root / "src")
+        tree = Tree(marks_of(plan.root / "src"), hashes, pristine=True, fresh=True, reusable=True)
     write_tree(plan, tree)
     if is_edit:
         stamps.write(plan, "configure")
@@ -149,35 +163,31 @@ def _set_times(source: Path, modified: Mapping[str, int]) -> None:
             os.utime(path, ns=(_UNREAD, time))
 
 
-def _read_since(source: Path) -> dict[str, int]:
-    """Each with its modification time."""
-    return {name: status.st_mtime_ns for name, status in files.statuses(source) if status.st_atime_ns != _UNREAD}
-
-
 @contextmanager
 def watching(plan: Plan, stage: Stage, space: Workspace) -> Iterator[Tree]:
     """Note what a stage reads of the source and writes to it."""
     source, tree = plan.root / "src", read_tree(plan)
     if plan.folders and stage == "build":
-        _set_times(source, _read_since(source))
-    before = tree.marks = marks_of(source)
+        marks, read = _look_at(source)
+        _set_times(source, read)
+        tree.marks |= _marks_of_some(source, (name for name in read if marks[name] == tree.marks.get(name)))
+    before = tree.marks
     spent = stage == "install" and bool(plan.build.after_install)
     write_tree(plan, Tree(before, fresh=tree.fresh, vouched=tree.vouched, spent=spent))  # for a run that is killed
     try:
         yield tree
     finally:
-        tree.marks = marks_of(source)
+        tree.marks, read = _look_at(source)
         tree.pristine &= tree.marks == before
         altered = {name for name in before if tree.marks.get(name) != before[name]}
         if altered and stage != "configure":  # where a project's own changes cannot be told from a person's
             tree.fresh = tree.reusable = False
         if plan.folders and stage != "install":
-            _note_reads(plan, stage, space, tree, altered)
+            _note_reads(plan, stage, space, tree, read.keys() & tree.hashes.keys(), altered)
         write_tree(plan, tree)
 
 
-def _note_reads(plan: Plan, stage: Stage, space: Workspace, tree: Tree, altered: set[str]) -> None:
-    read = _read_since(plan.root / "src").keys() & tree.hashes.keys()
+def _note_reads(plan: Plan, stage: Stage, space: Workspace, tree: Tree, read: set[str], altered: set[str]) -> None:
     if stage == "configure":
         tree.reusable &= bool(read)  # or the file system keeps no access times
     elif tree.reusable:
