@@ -53,7 +53,8 @@ def features(variant: Variant, selection: Selection, *, ipp: bool) -> list[Featu
         _configured("cuDNN", cudnn, "WITH_CUDNN", "HAVE_CUDNN", "cudnn=9"),
         _variable("dnn on CUDA", cudnn, "OPENCV_DNN_CUDA", "OPENCV_DNN_CUDA=ON"),
         _configured("OpenCL", variant.backend == "opencl", "WITH_OPENCL", "HAVE_OPENCL"),
-        _configured("pthreads", not windows, "WITH_PTHREADS_PF", "HAVE_PTHREADS_PF"),
+        # MSVC has threads of its own. With MinGW and no pthreads, everything would run on one core.
+        _configured("pthreads", not windows or variant.cross, "WITH_PTHREADS_PF", "HAVE_PTHREADS_PF"),
         _configured("IPP", ipp, "WITH_IPP", "HAVE_IPP"),
         _configured("TBB", options["tbb"], "WITH_TBB", "HAVE_TBB", "tbb-devel"),
         _configured("Eigen", {"alphamat", "sfm"} & set(modules), "WITH_EIGEN", "HAVE_EIGEN", "eigen=3.4"),
