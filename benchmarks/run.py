@@ -16,6 +16,7 @@ import real_builds
 from libtorch_speed import libtorch_speed
 from measuring import CHECKOUT, Figures
 from opencv_speed import opencv_speed
+from replay import many_cores
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "idle": overhead.idle,
@@ -23,6 +24,7 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "one-edit": overhead.one_edit,
     "scale": overhead.scale,
     "opencv-build": real_builds.opencv_build,
+    "many-cores": many_cores,
     "opencv-speed": opencv_speed,
     "libtorch-speed": libtorch_speed,
 }

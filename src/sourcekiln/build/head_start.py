@@ -16,6 +16,10 @@ _CUDA_OBJECT = re.compile(r"^build ([\w./+-]+\.cu\.o)[: ]", re.MULTILINE)
 _LONGER_THAN_ANY_CHAIN = 40
 
 
+def cuda_objects(rules: str) -> list[str]:
+    return _CUDA_OBJECT.findall(rules)
+
+
 def chain_behind(objects: Iterable[str]) -> str:
     steps = [f".kiln-cuda-first-{number}" for number in range(_LONGER_THAN_ANY_CHAIN)]
     edges = (
@@ -30,7 +34,7 @@ def arguments_for(space: Workspace, rules: str, pending: Iterable[str]) -> list[
     if not space.toolchain or "DISTCC_HOSTS" in space.environment or "\ndefault " not in rules:
         return []
     waiting = {line.rpartition(" ")[2] for line in pending}
-    objects = [name for name in _CUDA_OBJECT.findall(rules) if name in waiting]
+    objects = [name for name in cuda_objects(rules) if name in waiting]
     if not objects:
         return []
     files.write_atomically(space.real(RULES), os.fsencode(f"include build.ninja\n{chain_behind(objects)}"))

@@ -135,7 +135,11 @@ def _build(variant: Variant) -> Build:
         reserved=_RESERVED,
         expect=expect,
         records_paths=["opencv_data_config.hpp", "version_string.tmp", "modules/core/version_string.inc"],
-        harmless_paths=["lib/libopencv_*", "bin/*opencv_*.dll", "python/cv2/*"],  # in error messages, and in the build information
+        harmless_paths=[
+            "lib/libopencv_*",
+            "bin/*opencv_*.dll",
+            "python/cv2/*",
+        ],  # in error messages, and in the build information
         after_install=[
             *([steps.drop_toolkit_requirement] if variant.cuda and variant.locked else []),
             *([] if variant.platform == "win-64" else [steps.add_run_path_to_pkg_config]),
