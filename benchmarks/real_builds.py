@@ -1,4 +1,4 @@
-"""opencv-cpu: cold, beside plain CMake, and then from each cache."""
+"""OpenCV: cold, beside plain CMake, and then from each cache. Each cold build has a KILN_HOME of its own."""
 
 import os
 import re
@@ -6,8 +6,10 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from measuring import KILN, Cost, Figures, cost_of, run
+from replay import replay
 
 from sourcekiln.build.profile import step_seconds
 from sourcekiln.model.recipe import as_text
@@ -16,21 +18,36 @@ from sourcekiln.pipeline.run import Pipeline
 from sourcekiln.planning.planner import make_plan
 from sourcekiln.planning.session import Session
 
-_TARGET = "opencv-cpu"
 _TUNING = ("OPENCV_CMAKE_HOOKS_DIR", "CMAKE_PROJECT_INCLUDE")
 _JOBS = len(os.sched_getaffinity(0))
 
 
-def _plain_build(project: Path) -> tuple[Cost, Path]:
+def _kiln(project: Path, home: Path, *arguments: str | Path) -> str:
+    project.mkdir(exist_ok=True)
+    said = run(KILN, *arguments, cwd=project, env=os.environ | {"KILN_HOME": str(home)})
+    print(*(line for line in said.splitlines() if "%" not in line or "done" in line), sep="\n", file=sys.stderr)
+    return said
+
+
+def _cold_build(folder: Path, *arguments: str) -> Cost:
+    """The downloads and the toolchain are at hand, and nothing else."""
+    folder.mkdir()
+    kiln = partial(_kiln, folder / "project", folder / "home")
+    kiln("fetch", *arguments)
+    return cost_of(partial(kiln, "install", *arguments))
+
+
+def _plain_build(project: Path, home: Path, target: str) -> tuple[Cost, Path]:
     """The same source, compiler and definitions, with no sandbox, ccache or tuning. Unpacking is not counted."""
     project.mkdir()
-    session = Session(project, {"sandbox": "off"})
-    plan = make_plan(session, session.registry.target(_TARGET), session.given)
-    pipeline = Pipeline(session, plan)
-    pipeline.advance("patch")
-    space = pipeline.workspace(plan)
-    place_tools(session.store, plan, space)
-    ours = re.compile("CCACHE_.*|.*_LAUNCHER|CFLAGS|CXXFLAGS")
+    with patch.dict(os.environ, KILN_HOME=str(home)):
+        session = Session(project, {"sandbox": "off"})
+        plan = make_plan(session, session.registry.target(target), session.given)
+        pipeline = Pipeline(session, plan)
+        pipeline.advance("patch")
+        space = pipeline.workspace(plan)
+        place_tools(session.store, plan, space)
+    ours = re.compile("CCACHE_.*|.*_LAUNCHER|CFLAGS|CXXFLAGS|GLIBC_TUNABLES")
     environment = {name: value for name, value in space.environment.items() if not ours.fullmatch(name)}
     defines = [f"-D{name}={space.seen(as_text(value))}" for name, value in plan.defines.items() if name not in _TUNING]
     assert space.toolchain
@@ -48,10 +65,19 @@ def _profile(log: Path) -> Figures:
     lines = log.read_text().splitlines()
     steps = step_seconds(lines)
     total, wall = sum(steps.values()), max(int(line.split()[1]) for line in lines[1:]) / 1000
-    groups = {"SIMD dispatch": r"\.(sse|avx|fp16)", "bundled codecs": "^3rdparty/", "links": r"\.(so[.\d]*|a)$"}
+    groups = {
+        "SIMD dispatch": r"\.(sse|avx|fp16)",
+        "CUDA files": r"\.cu\.o$",
+        "bundled codecs": "^3rdparty/",
+        "links": r"\.(so[.\d]*|a)$",
+    }
     shares = {name: sum(time for step, time in steps.items() if re.search(mark, step)) for name, mark in groups.items()}
     shares["cores left idle"] = wall * _JOBS - total
-    return {f"share of the compile: {name}": f"{seconds / total:.1%}" for name, seconds in shares.items()}
+    return {f"share of the plain compile: {name}": f"{seconds / total:.1%}" for name, seconds in shares.items()}
+
+
+def _against(cost: Cost, plain: Cost) -> str:
+    return f"{cost.wall:.0f} s, {cost.cpu:.0f} s of CPU, {cost.cpu / plain.cpu:.3f} times plain's"
 
 
 def _middle(costs: Iterable[Cost]) -> Cost:
@@ -60,37 +86,37 @@ def _middle(costs: Iterable[Cost]) -> Cost:
 
 
 def opencv_build(folder: Path) -> Figures:
-    """The cold build is the second one of `reproduce`, which has the downloads and nothing else."""
-    cache = folder / "binary-cache"
-
-    def kiln(checkout: str, *arguments: str | Path, **variables: str) -> str:
-        (folder / checkout).mkdir(exist_ok=True)
-        said = run(KILN, *arguments, _TARGET, cwd=folder / checkout, env=os.environ | variables)
-        print(*(line for line in said.splitlines() if "%" not in line or "done" in line), sep="\n", file=sys.stderr)
-        return said
-
-    kiln("first", "install")
-    first_jobs = _JOBS - 1 if 1 < _JOBS <= 3 else _JOBS + 1  # the second build takes one more, or one fewer
-    cold = cost_of(partial(kiln, "first", "reproduce", "--jobs", str(first_jobs)))
-    plain, ninja_log = _plain_build(folder / "plain")
-    profile = _profile(ninja_log)
-    checkouts = ("second", "third", "fourth")
-    warm = _middle(cost_of(partial(kiln, checkout, "install")) for checkout in checkouts)
-    recompiled = cost_of(partial(kiln, "fifth", "build"))
-    kiln("first", "smoke", "--binary-cache", cache)
+    target, home, cache = "opencv-cpu", folder / "cold/home", folder / "binary-cache"
+    cold = _cold_build(folder / "cold", target)
+    plain, ninja_log = _plain_build(folder / "plain", home, target)
+    native = _cold_build(folder / "native", target, "-o", "cpu=native")
+    warm = _middle(
+        cost_of(partial(_kiln, folder / name, home, "install", target)) for name in ("second", "third", "fourth")
+    )
+    recompiled = cost_of(partial(_kiln, folder / "fifth", home, "build", target))
+    _kiln(folder / "cold/project", home, "smoke", target, "--binary-cache", cache)
     hit = _middle(
-        cost_of(partial(kiln, name, "install", "--binary-cache", cache, KILN_HOME=str(folder / f"{name}-home")))
+        cost_of(partial(_kiln, folder / name, folder / f"{name}-home", "install", target, "--binary-cache", cache))
         for name in ("one", "two", "three")
     )
-    for checkout in ("first", "plain", "fifth", *checkouts):
-        kiln(checkout, "clean")
     hits = re.search(r"\d+ of \d+ compiles from the cache", recompiled.said)
     return {
-        "reproduce": cold.said.splitlines()[-1],
-        "plain CMake and Ninja": f"{plain.wall:.0f} s, {plain.cpu:.0f} s of CPU",
-        "cold": f"{cold.wall:.0f} s, {cold.cpu:.0f} s of CPU, {cold.cpu / plain.cpu:.3f} times plain's",
+        "plain CMake and Ninja": _against(plain, plain),
+        "cold": _against(cold, plain),
+        "cold, cpu=native": _against(native, plain),
         "second checkout": f"{warm.wall:.1f} s, {cold.wall / warm.wall:.1f} times faster",
         "compiler cache alone": f"{recompiled.wall:.1f} s, {hits and hits[0]}",
         "binary cache, empty KILN_HOME": f"{hit.wall:.1f} s, {cold.wall / hit.wall:.0f} times faster",
-        **profile,
+        **_profile(ninja_log),
     }
+
+
+def opencv_cuda_build(folder: Path) -> Figures:
+    target, home = "opencv-cuda", folder / "cold/home"
+    cold = _cold_build(folder / "cold", target)
+    (build,) = home.glob(f"work/*/{target}/build")
+    seconds = step_seconds((build / ".ninja_log").read_text().splitlines())
+    replayed = replay((build / "build.ninja").read_text(), seconds, next(home.glob("toolchains/*/bin/ninja")), folder)
+    plain, ninja_log = _plain_build(folder / "plain", home, target)
+    costs = {"plain CMake and Ninja": _against(plain, plain), "cold": _against(cold, plain)}
+    return costs | replayed | _profile(ninja_log)

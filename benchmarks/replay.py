@@ -5,10 +5,9 @@ import time
 from functools import cache
 from pathlib import Path
 
-from measuring import CHECKOUT, KILN, Figures, run
+from measuring import Figures, run
 
 from sourcekiln.build.head_start import chain_behind, cuda_objects
-from sourcekiln.build.profile import step_seconds
 
 CORES = 16
 _FASTER = 10
@@ -37,7 +36,7 @@ def replay(rules: str, seconds: dict[str, float], ninja: Path, folder: Path) -> 
         return makers[name][2] + max(map(earliest_end, makers[name][1]), default=0)
 
     work, chain = sum(took for *_, took in edges) / CORES, earliest_end("all")
-    figures = {"ideal": f"{max(work, chain):.0f} s: the work takes {work:.0f} s, and the longest chain {chain:.0f} s"}
+    figures = {f"ideal on {CORES} cores": f"the longer of the work, {work:.0f} s, and the longest chain, {chain:.0f} s"}
     first = chain_behind(name for name in cuda_objects(rules) if name in seconds)
     for order, added in (("Ninja's own order", ""), ("CUDA files first", first)):
         (folder / "replay.ninja").write_text(f"{text}default all\n{added}")
@@ -46,12 +45,3 @@ def replay(rules: str, seconds: dict[str, float], ninja: Path, folder: Path) -> 
         took = (time.perf_counter() - started) * _FASTER
         figures[order] = f"{took:.0f} s, {took / max(work, chain):.2f} times the ideal"
     return figures
-
-
-def many_cores(folder: Path) -> Figures:
-    """With an empty KILN_HOME, so that every step is timed cold."""
-    home = folder / "home"
-    run("env", f"KILN_HOME={home}", KILN, "build", "opencv-cuda", cwd=CHECKOUT)
-    (build,) = home.glob("work/*/opencv-cuda/build")
-    seconds = step_seconds((build / ".ninja_log").read_text().splitlines())
-    return replay((build / "build.ninja").read_text(), seconds, next(home.glob("toolchains/*/bin/ninja")), folder)

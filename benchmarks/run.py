@@ -16,7 +16,6 @@ import real_builds
 from libtorch_speed import libtorch_speed
 from measuring import CHECKOUT, Figures
 from opencv_speed import opencv_speed
-from replay import many_cores
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "idle": overhead.idle,
@@ -24,7 +23,7 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "one-edit": overhead.one_edit,
     "scale": overhead.scale,
     "opencv-build": real_builds.opencv_build,
-    "many-cores": many_cores,
+    "opencv-cuda-build": real_builds.opencv_cuda_build,
     "opencv-speed": opencv_speed,
     "libtorch-speed": libtorch_speed,
 }

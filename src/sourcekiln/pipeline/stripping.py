@@ -31,8 +31,8 @@ def strip_bundled(space: Workspace, bundler: Bundler) -> dict[Path, str]:
         is_mingws = source.suffix == ".dll" and source.is_relative_to(toolchain / triple)
         if str(source) in changeable and (is_mingws or elf.has_debug_information(path)):
             stripped = path.with_name(f"{path.name}.stripped")
-            command = [toolchain / f"bin/{triple}-strip", "--strip-debug", "-o", stripped, path]
-            process.output(command, env=space.environment)
+            strip = toolchain / f"bin/{triple}-strip"
+            process.output([strip, "--strip-debug", "-o", stripped, path], env=space.environment)
             # strip is known to move the segments of a file that patchelf has grown, which then does not load.
             if is_mingws or elf.segments(stripped) == elf.segments(path):
                 before[path] = files.sha256_of(path)
