@@ -23,7 +23,8 @@ def test_version_alone_is_the_release_and_with_a_task_the_recipes(bare_project):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_tasks_help_has_its_own_options_and_an_example_that_parses(task):
     text = make_parser([task]).format_help()
-    shown = {flag for flag in TASK_FLAGS if re.search(rf"^  --{flag.replace('_', '-')} ", text, re.MULTILINE)}
+    flags = {*TASK_FLAGS, *TASKS[task].flags}
+    shown = {flag for flag in flags if re.search(rf"^  --{flag.replace('_', '-')} ", text, re.MULTILINE)}
     assert shown == set(TASKS[task].flags)
     _, *words = shlex.split(text.partition("example:\n")[2].partition(">")[0])
     example = parse(words, Path())
