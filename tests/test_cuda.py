@@ -236,7 +236,8 @@ def test_a_host_compiler_that_nvcc_refuses_is_named_before_configure(project, tm
     future.write_text('#!/bin/sh\nexec c++ -U__GNUC__ -D__GNUC__=99 "$@"\n')
     future.chmod(0o755)
     text = project.kiln("build", "demo-cuda", "--toolchain", "system", status=1, CUDACXX=nvcc, CXX=future).stderr
-    assert "unsupported GNU version" in text and "GCC 14 or older" in text
+    newest = re.search(r"unsupported GNU version! gcc versions later than (\d+)", text)[1]
+    assert f"GCC {newest} or older" in text
     assert not list(project.home.glob("work/*/*/build/CMakeCache.txt"))
     findings = project.json("doctor", "demo-cuda", "--sandbox", "off")["findings"]
     assert [each["status"] for each in findings if each["name"] == "nvcc"] == ["ok"]
