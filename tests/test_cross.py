@@ -180,13 +180,16 @@ def test_which_asks_arms_own_loader(project):
     assert (copy["built_by"], copy["why"], copy["loads"]) == ("demo-cpu", "run path", True)
 
 
-def test_cuda_for_arm_has_the_device_code_and_nvidias_arm_runtime(project):
+@pytest.mark.parametrize(("cuda", "card"), [("13.0", "11.0"), ("12.9", "9.0")])
+def test_cuda_for_arm_has_the_device_code_and_nvidias_arm_runtime(project, cuda, card):
     kernel = "__global__ void set(int *x) { *x = 1; }\nint main() { set<<<1, 1>>>(0); return 0; }\n"
-    files = {"CMakeLists.txt": cmake("add_executable(tool a.cu)\ninstall(TARGETS tool)", "CUDA"), "a.cu": kernel}
+    lists = "find_package(CUDAToolkit)\nadd_executable(tool a.cu)\ntarget_link_libraries(tool CUDA::cudart)\n"
+    files = {"CMakeLists.txt": cmake(f"{lists}install(TARGETS tool)", "CUDA"), "a.cu": kernel}
     project.demo(files, backends={"cuda": {}})
-    checks = project.checks("smoke", "demo-cuda", "--platform", ARM, "--cuda-arch", "11.0", "--network", "mirrors")
-    assert checks["cuda architectures"]["detail"] == "the binaries hold 11.0"
-    assert (project.prefix(f"demo-cuda-{ARM}") / "lib/libcudart.so.13").read_bytes()[18] == 183  # ELF's number for Arm
+    asked = ("--platform", ARM, "--cuda", cuda, "--cuda-arch", card, "--network", "mirrors")
+    assert project.checks("smoke", "demo-cuda", *asked)["cuda architectures"]["detail"] == f"the binaries hold {card}"
+    runtime = project.prefix(f"demo-cuda-{ARM}") / f"lib/libcudart.so.{cuda[:2]}"
+    assert runtime.read_bytes()[18] == 183  # ELF's number for Arm
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,7 @@ def other_values(plan):
         "wheel": Wheel("a", "1", "python/a", "3.11"),
         "packages": plan.toolchain.packages[1:],
         "helpers": plan.toolchain.helpers[1:],
+        "linked": plan.toolchain.helpers,
         "root": here.parent,
         "programs": {"cc": PROGRAMS / "ruff"},
     }

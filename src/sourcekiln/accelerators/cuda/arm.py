@@ -30,9 +30,9 @@ CICC_PATH = $(TOP)/nvvm/bin
 NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice
 PATH += $(CICC_PATH):{programs}:
 INCLUDES += "-I$(TOP)/{target}/include" $(_SPACE_)
-SYSTEM_INCLUDES += "-isystem" "$(TOP)/{target}/include/cccl" $(_SPACE_)
 LIBRARIES =+ $(_SPACE_) "-L$(TOP)/{target}/lib"
 """
+_CCCL_PROFILE = 'SYSTEM_INCLUDES += "-isystem" "$(TOP)/{target}/include/cccl" $(_SPACE_)\n'
 
 
 @cache
@@ -98,7 +98,9 @@ def lay_out_toolkit(space: Workspace) -> None:
     for name, target in links.items():
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).symlink_to(target)
-    (top / "bin/nvcc.profile").write_text(_PROFILE.format(target=_TARGET, programs=space.seen(programs)))
+    # CUDA 12 has no such folder, and CMake refuses one that is named and missing.
+    profile = _PROFILE + (_CCCL_PROFILE if f"{_TARGET}/include/cccl" in links else "")
+    (top / "bin/nvcc.profile").write_text(profile.format(target=_TARGET, programs=space.seen(programs)))
 
 
 def with_toolkit(space: Workspace) -> Workspace:
