@@ -127,9 +127,12 @@ def _build(variant: Variant) -> Build:
     if chosen(variant, "WITH_QT", default=False):  # Qt opens no window without one
         opened += [f"qt6/plugins/platforms/libq{name}.so" for name in ("xcb", "wayland", "offscreen")]
 
+    patches = ["no-downloads.patch", "faster-with-gcc.patch"]
+    patches += ["whole-gathers.patch"] if variant.locked and variant.platform == "linux-64" else []
+
     build = Build(
         source=source.parts(version, str(variant.options["origin"])),
-        patches=[Patch(patch_folder("opencv") / name) for name in ("no-downloads.patch", "faster-with-gcc.patch")],
+        patches=[Patch(patch_folder("opencv") / name) for name in patches],
         packages=packages,
         defines=_defines(variant, selection) | {feature.switch: feature.wanted for feature in switches} | switched_on,
         reserved=_RESERVED,
