@@ -1,5 +1,7 @@
 """What makes OpenCV fast on x86-64: Intel's IPP, and code for one kind of CPU."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from sourcekiln import PREBUILT, Build, Expect, Part, PyPI, UsageError, Value, Variant
@@ -23,6 +25,12 @@ _HIDE_IPP = """\
 foreach(kiln_library IN LISTS IPP_LIBRARIES IPP_IW_LIBRARIES)
   target_link_options(ippcore INTERFACE "LINKER:--exclude-libs,lib${kiln_library}.a")
 endforeach()
+"""
+_ADD_CPU_GUARD = """\
+if((CV_GCC OR CV_CLANG) AND TARGET opencv_core)
+  file(CONFIGURE OUTPUT kiln/cpu_guard.cpp CONTENT [==[{source}]==] @ONLY)
+  target_sources(opencv_core PRIVATE "${{CMAKE_BINARY_DIR}}/kiln/cpu_guard.cpp")
+endif()
 """
 _BASELINES = {"x86-64-v2": "SSE4_2", "x86-64-v3": "AVX2", "x86-64-v4": "AVX512_SKX", "native": "NATIVE"}
 CPUS = ("any", *_BASELINES)
@@ -81,6 +89,13 @@ def with_simd(build: Build, variant: Variant) -> Build:
         if cpu == "native"
         else Expect("cv_cpu_config.h", f"#define CV_CPU_BASELINE_COMPILE_{_BASELINES[cpu]} 1", feature=cpu)
     )
-    return replace(
+    build = replace(
         build, defines={**build.defines, **defines}, expect=[*build.expect, baseline], native_cpu=cpu == "native"
     )
+    return with_cpu_guard(build) if is_x86 else build
+
+
+def with_cpu_guard(build: Build) -> Build:
+    """On a CPU that lacks what the library was compiled for, it says so as it loads."""
+    source = Path(__file__).with_name("cpu_guard.cpp").read_text()
+    return with_script(build, "cpu-guard", _ADD_CPU_GUARD.format(source=source), [])
