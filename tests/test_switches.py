@@ -124,6 +124,28 @@ def test_a_switch_brings_the_module_that_it_serves_and_module_switches_count():
     assert modules(**everything) - modules(**everything, BUILD_opencv_sfm="OFF", BUILD_opencv_java="OFF") == {"sfm"}
 
 
+def on_cuda(modules, platform="linux-64", **defines):
+    options = {name: option.default for name, option in opencv.recipe.options.items()} | {"modules": modules}
+    cuda = Cuda("13.0", Architectures((90,)))
+    return opencv.recipe.build(Variant("4.14.0", "cuda", options, cuda=cuda, platform=platform, defines=defines))
+
+
+@pytest.mark.parametrize(("modules", "defines"), [("all", {}), ("cudacodec", {}), ("minimal", {"WITH_NVCUVID": "ON"})])
+def test_cudacodec_comes_with_its_headers_its_gates_and_ffmpeg(modules, defines):
+    built = on_cuda(modules, **defines)
+    assert {"video decoding on CUDA", "video encoding on CUDA", "FFmpeg", "module cudacodec"} <= gates(built)
+    assert "ffnvcodec-headers=12.2" in built.packages
+
+
+def test_all_does_without_cudacodec_where_it_cannot_be_had():
+    assert "module cudacodec" not in gates(on_cuda("all", BUILD_opencv_videoio="OFF"))
+    on_arm = on_cuda("all", "linux-aarch64")
+    assert "module cudacodec" not in gates(on_arm)
+    assert "cudacodec: needs the locked toolchain" in on_arm.summary["left out"]
+    with pytest.raises(UsageError, match="codec headers"):
+        on_cuda("cudacodec", "linux-aarch64")
+
+
 @pytest.mark.parametrize(
     ("module", "given", "expected"),
     [

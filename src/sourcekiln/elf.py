@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 _BASE_SYSTEM = re.compile(
-    r"(ld-linux.*|ld64|linux-vdso|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|nss_\w+|cuda|nvidia-.*))\.so(\.\d+)*"
+    r"(ld-linux.*|ld64|linux-vdso|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|nss_\w+|cuda|nvcuvid|nvidia-.*))\.so(\.\d+)*"
 )
 _CUDA_TOOLKIT = re.compile(
     r"lib(cu(dart|blas|fft|rand|solver|sparse|dnn|pti)|npp|nv(rtc|JitLink|ToolsExt))[\w-]*\.so.*"

@@ -111,7 +111,8 @@ class NvidiaCuda(Accelerator):
         options = [word for path in Path("/dev").glob("nvidia*") for word in ("--dev-bind", str(path), str(path))]
         loaded = re.search(r"/.*/libcuda\.so.*", Path("/proc/self/maps").read_text())
         folder = Path(loaded[0]).parent if loaded else None
-        for library in (*folder.glob("libcuda.so*"), *folder.glob("libnvidia-*.so*")) if folder else ():
+        patterns = ("libcuda.so*", "libnvcuvid.so*", "libnvidia-*.so*")
+        for library in (file for pattern in patterns for file in folder.glob(pattern)) if folder else ():
             options += ["--ro-bind-try", str(library), f"/kiln-driver/{library.name}"]
         return space.extended(
             {}, [*options, "--ro-bind-try", "/sys", "/sys", "--setenv", "LD_LIBRARY_PATH", "/kiln-driver"]

@@ -30,11 +30,12 @@ _BUNDLED_CODECS = ("ZLIB", "PNG", "JPEG", "TIFF", "WEBP")
 _NEVER_BUILT = ("TESTS", "PERF_TESTS", "EXAMPLES", "DOCS", "JAVA", "opencv_apps", "opencv_python2")
 # Each of these would be downloaded, or would be taken from the machine if it happened to be there.
 _NEVER_USED = """
-    1394 ADE AVIF ITT JASPER KLEIDICV LAPACK NVCUVENC NVCUVID OBSENSOR OPENCLAMDBLAS OPENCLAMDFFT OPENEXR
+    1394 ADE AVIF ITT JASPER KLEIDICV LAPACK OBSENSOR OPENCLAMDBLAS OPENCLAMDFFT OPENEXR
     OPENJPEG TESSERACT UNIFONT VA VA_INTEL VTK
 """.split()  # noqa: SIM905
 _WINDOW_SYSTEMS = ("WITH_QT", "WITH_WAYLAND", "WITH_FRAMEBUFFER")
 _MODULE_PACKAGES = {
+    "cudacodec": ("ffnvcodec-headers=12.2",),  # the encoder refuses a driver that is older than its header
     "freetype": ("freetype", "harfbuzz", "glib", "zlib", "expat"),
     "hdf": ("hdf5 1.14.* nompi*",),
     "sfm": ("glog=0.6", "gflags"),
@@ -84,6 +85,8 @@ def _defines(variant: Variant, selection: Selection) -> dict[str, Value | None]:
     }
     if variant.locked and (variant.cross or variant.platform == "linux-64"):
         defines["OPENCV_CMAKE_HOOKS_DIR"] = SOURCE / "cmake/faster"
+    if "cudacodec" in selection.modules:
+        defines["OPENCV_CMAKE_HOOKS_DIR"] = "cmake/faster;cmake/codec"
     if variant.platform == "win-64":  # upstream would install into x64/vc17
         defines |= {
             "OPENCV_BIN_INSTALL_PATH": "bin",
@@ -129,6 +132,7 @@ def _build(variant: Variant) -> Build:
 
     patches = ["no-downloads.patch", "faster-with-gcc.patch"]
     patches += ["whole-gathers.patch"] if variant.locked and variant.platform == "linux-64" else []
+    patches += ["free-codec-headers.patch"] if "cudacodec" in modules else []
 
     build = Build(
         source=source.parts(version, str(variant.options["origin"])),

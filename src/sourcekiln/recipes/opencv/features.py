@@ -51,6 +51,8 @@ def features(variant: Variant, selection: Selection, *, ipp: bool) -> list[Featu
         _configured("cuBLAS", cudnn or options["cublas"], "WITH_CUBLAS", "HAVE_CUBLAS", "libcublas-dev"),
         _configured("cuFFT", options["cufft"], "WITH_CUFFT", "HAVE_CUFFT", "libcufft-dev"),
         _configured("cuDNN", cudnn, "WITH_CUDNN", "HAVE_CUDNN", "cudnn=9"),
+        _configured("video decoding on CUDA", "cudacodec" in modules, "WITH_NVCUVID", "HAVE_NVCUVID"),
+        _configured("video encoding on CUDA", "cudacodec" in modules, "WITH_NVCUVENC", "HAVE_NVCUVENC"),
         _variable("dnn on CUDA", cudnn, "OPENCV_DNN_CUDA", "OPENCV_DNN_CUDA=ON"),
         _configured("OpenCL", variant.backend == "opencl", "WITH_OPENCL", "HAVE_OPENCL"),
         # MSVC has threads of its own. With MinGW and no pthreads, everything would run on one core.

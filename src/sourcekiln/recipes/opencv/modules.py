@@ -18,12 +18,13 @@ _MORE = """
     sfm shape signal stitching structured_light superres surface_matching text tracking videostab wechat_qrcode
     xfeatures2d ximgproc xobjdetect xphoto
 """.split()  # noqa: SIM905
-_MORE_ON_CUDA = ["cudabgsegm", "cudafeatures2d", "cudalegacy", "cudaobjdetect", "cudaoptflow", "cudastereo"]
+_MORE_ON_CUDA = [
+    f"cuda{name}" for name in ("bgsegm", "codec", "features2d", "legacy", "objdetect", "optflow", "stereo")
+]
 _MORE_BY_MAJOR = {4: ["aruco", "mcc", "stereo"], 5: ["ptcloud", "xstereo"]}
 _UNBUILDABLE = {
     "cannops": "needs Huawei's CANN SDK",
     "cnn_3dobj": "needs a Caffe built into OpenCV",
-    "cudacodec": "needs NVIDIA's Video Codec SDK, which is behind a login",
     "cvv": "needs Qt, with -D WITH_QT=ON",
     "fastcv": "needs Qualcomm's FastCV, on Arm",
     "gapi": "downloads ADE during configure",
@@ -37,8 +38,8 @@ _NEEDED_BY = {
     "calib3d": """aruco bgsegm ccalib cudastereo face mcc objdetect optflow rapid rgbd sfm shape stitching
         structured_light videostab xfeatures2d ximgproc""",
     "cudafilters": "cudafeatures2d",
-    "cudaimgproc": "cudaoptflow",
-    "cudawarping": "cudafeatures2d cudaobjdetect cudaoptflow",
+    "cudaimgproc": "cudacodec cudaoptflow",
+    "cudawarping": "cudacodec cudafeatures2d cudaobjdetect cudaoptflow",
     "dnn": "dnn_objdetect dnn_superres mcc text wechat_qrcode",
     "features2d": "calib3d cudafeatures2d saliency stereo text",
     "flann": "calib3d datasets surface_matching",
@@ -51,6 +52,7 @@ _NEEDED_BY = {
     "plot": "tracking",
     "tracking": "stereo",
     "video": "bgsegm cudabgsegm cudalegacy tracking videostab ximgproc",
+    "videoio": "cudacodec",
     "xfeatures2d": "sfm",
     "ximgproc": "optflow",
 }
@@ -83,6 +85,8 @@ def select(variant: Variant, major: int) -> Selection:
     presets = dict(zip(_PRESETS, (minimal, standard, everything), strict=True))
     cuda_only = [] if cuda else [*_ALWAYS_ON_CUDA, *_STANDARD_ON_CUDA, *_MORE_ON_CUDA]
     impossible = _UNBUILDABLE | dict.fromkeys(cuda_only, "needs the cuda or cudnn backend")
+    if cuda and not (variant.locked and variant.platform == "linux-64"):
+        impossible["cudacodec"] = "needs the locked toolchain for x86-64 Linux, which has NVIDIA's codec headers"
 
     switched_on = turned_on(variant)
     allowed = [module for module, switch in _BUILT_WITH.items() if switch in switched_on]
@@ -98,7 +102,7 @@ def select(variant: Variant, major: int) -> Selection:
             raise UsageError(f"the OpenCV module {word}{purpose} cannot be built here: it {impossible[word]}")
         if word not in (known := [*presets, *everything, *allowed]):
             raise unknown_name(f"OpenCV {major} module", word, known)
-        chosen.update(presets.get(word, [word]))
+        chosen.update(module for module in presets.get(word, [word]) if module not in impossible)
     implied = {
         "dnn": variant.backend == "cudnn",
         "highgui": variant.options["gui"],
@@ -118,8 +122,10 @@ def select(variant: Variant, major: int) -> Selection:
             f"{MODULE_SWITCH}{lost[clash[0]]} is off, but the module {clash[0]} needs that module",
             "leave out that definition",
         )
-    modules = sorted((chosen | needed) - switched_off - lost.keys())
-    return Selection(modules, impossible if "all" in words else {}, bool({"standard", "all"} & set(words)))
+    modules = (chosen | needed) - switched_off - lost.keys()
+    if "cudacodec" in modules:  # CMake would add these itself, but videoio must get its FFmpeg
+        modules |= {module for module, users in _NEEDED_BY.items() if "cudacodec" in users.split()}
+    return Selection(sorted(modules), impossible if "all" in words else {}, bool({"standard", "all"} & set(words)))
 
 
 def _built_on(modules: set[str]) -> dict[str, str]:

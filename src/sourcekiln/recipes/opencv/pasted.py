@@ -121,6 +121,9 @@ def _rivals(draft: Draft) -> None:
     if "WITH_IPP" in draft.defines and (can_have_ipp or draft.turns_off("WITH_IPP")):
         draft.options["ipp"] = "on" if draft.turns_on("WITH_IPP") else "off"
         draft.take("WITH_IPP", f"-o ipp={draft.options['ipp']}")
+    if draft.turns_off(MODULE_SWITCH + "cudacodec"):
+        for name in draft.named("WITH_NVCUV(ID|ENC)"):
+            draft.drop(name, "the line turns off cudacodec, the module that uses it")
     if draft.backend not in CUDA_BACKENDS:
         for name in draft.named("CUDA_FAST_MATH|WITH_NVCUV(ID|ENC)"):
             draft.drop(name, "the line does not turn CUDA on")

@@ -57,5 +57,6 @@ int main(int argc, char **argv) {
     has_device = backend == "opencl" ? check_opencl() : check_cuda();
   check_dnn(backend, has_device);
   check_video();
+  check_codec(has_device);
   return kiln_failures != 0;
 }

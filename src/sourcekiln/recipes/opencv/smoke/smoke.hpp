@@ -21,3 +21,4 @@ bool check_opencl();
 
 void check_dnn(const std::string &backend, bool has_device);
 void check_video();
+void check_codec(bool has_device);
