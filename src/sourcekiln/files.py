@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import stat
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,15 @@ EPOCH = 315532800
 
 class InUse(KilnError):
     pass
+
+
+def text_of(data: bytes) -> str:
+    """Any bytes, so that `bytes_of` gives them back. On Windows, os.fsdecode refuses what is not UTF-8."""
+    return data.decode(sys.getfilesystemencoding(), "surrogateescape")
+
+
+def bytes_of(text: str) -> bytes:
+    return text.encode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def sha256_of(path: Path) -> str:

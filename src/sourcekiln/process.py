@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from pathlib import Path, PurePath
 from typing import IO
 
-from sourcekiln import report
+from sourcekiln import files, report
 from sourcekiln.errors import KilnError
 
 Arguments = Sequence[str | PurePath]
@@ -122,7 +122,7 @@ def stream(
         try:
             while line := child.stdout.readline(_LONGEST_LINE):
                 if b"://" in line:
-                    line = os.fsencode(report.without_secrets(os.fsdecode(line)))
+                    line = files.bytes_of(report.without_secrets(files.text_of(line)))
                 if log:
                     log.write(line)
                 on_line(line.decode(errors="replace").rstrip())
@@ -176,7 +176,7 @@ def output(
     result = capture(arguments, cwd=cwd, env=env, given=given)
     if result.returncode:
         raise KilnError(f"{Path(arguments[0]).name} failed: {last_words(result)}")
-    return os.fsdecode(result.stdout)
+    return files.text_of(result.stdout)
 
 
 def interact(arguments: Arguments, *, cwd: Path, env: Mapping[str, str]) -> int:

@@ -100,16 +100,16 @@ def _rewrite(space: Workspace, bundler: Bundler, path: Path) -> str | None:
         can_change = content.startswith(BINARY_STARTS) and len(own) == len(PLACEHOLDER)
         changed = content.replace(own, PLACEHOLDER) if can_change else content
         data = elf.constant_data(path) if content.startswith(b"\x7fELF") else b"" if can_change else content
-        stray = _stray(space, os.fsdecode(data.replace(own, b"") if can_change else data))
+        stray = _stray(space, files.text_of(data.replace(own, b"") if can_change else data))
         stray = stray or (
             str(PREFIX) if b"_placeholder_" in data.replace(own, b"") or (own in data and not can_change) else None
         )
     else:
-        text = _relocated_text(space, bundler, path, os.fsdecode(content))
+        text = _relocated_text(space, bundler, path, files.text_of(content))
         stray = _stray(space, text.replace(PLACEHOLDER.decode(), ""))
         for real, fixed in reversed(space.moved_paths().items()):
             text = text.replace(real, str(fixed))
-        changed = os.fsencode(text)
+        changed = files.bytes_of(text)
     if changed != content:
         mode = path.stat().st_mode
         files.write_atomically(path, changed)  # a new file, in case a step has linked it in

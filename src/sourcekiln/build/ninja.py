@@ -1,7 +1,6 @@
 """Ninja's progress and rules, for the build systems that write for it."""
 
 import json
-import os
 import posixpath
 import re
 import time
@@ -57,7 +56,7 @@ def pending_steps(space: Workspace, build: PurePosixPath) -> list[str]:
     files.write_atomically(space.real(rules), b"include build.ninja\n")
     command = space.command([space.program("ninja"), "-C", build, "-f", rules, "-n"])
     listed = process.capture(command, cwd=space.real(BUILD), env=space.environment).stdout
-    return [line for line in os.fsdecode(listed).splitlines() if _PROGRESS.match(line)]
+    return [line for line in files.text_of(listed).splitlines() if _PROGRESS.match(line)]
 
 
 def build(runner: Runner, folder: PurePosixPath, command: process.Arguments) -> None:
@@ -66,7 +65,7 @@ def build(runner: Runner, folder: PurePosixPath, command: process.Arguments) -> 
     pending, variables = pending_steps(space, folder), cache_variables(space.real(folder))
     if any(".cu.o" in step for step in pending):
         runner.run([*command, "build.ninja"])  # given another file, Ninja would not configure again
-        rules = os.fsdecode(space.real(folder / "build.ninja").read_bytes())
+        rules = files.text_of(space.real(folder / "build.ninja").read_bytes())
         command = [*command, *head_start.arguments_for(space, rules, pending)]
     run_with_progress(runner, command, variables, pending)
 
@@ -95,7 +94,7 @@ def compiler_flags(build: Path) -> Iterator[bytes]:
 def planned_files(build: Path) -> list[str]:
     """Less the objects, which nothing includes."""
     outputs = re.findall(rb"^build ((?:[^:$]|\$.)*):", (build / "build.ninja").read_bytes(), re.MULTILINE)
-    return sorted(os.fsdecode(output) for output in outputs if not output.endswith((b".o", b".obj")))
+    return sorted(files.text_of(output) for output in outputs if not output.endswith((b".o", b".obj")))
 
 
 def followed_files(space: Workspace) -> set[str] | None:
@@ -107,6 +106,6 @@ def followed_files(space: Workspace) -> set[str] | None:
         space.command([space.program("ninja"), "-t", "deps"]), cwd=space.real(BUILD), env=space.environment
     )
     build, source = space.seen(BUILD), f"{space.seen(SOURCE)}/"
-    names = {line[4:] for line in os.fsdecode(listed.stdout).splitlines() if line.startswith("    ")}
+    names = {line[4:] for line in files.text_of(listed.stdout).splitlines() if line.startswith("    ")}
     paths = (posixpath.normpath(posixpath.join(build, name)) for name in names)
     return {path.removeprefix(source) for path in paths if path.startswith(source)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sourcekiln import process, report
+from sourcekiln import files, process, report
 from sourcekiln.build.user_paths import UserPaths
 from sourcekiln.errors import KilnError
 from sourcekiln.model.recipe import BUILD
@@ -56,7 +56,7 @@ class Runner(Struct, frozen=True):
     def output(self, arguments: process.Arguments) -> str:
         """What a query prints on stdout, whatever its exit status. It is not logged."""
         space = self.space
-        return os.fsdecode(
+        return files.text_of(
             process.capture(space.command(arguments), cwd=space.real(BUILD), env=space.environment).stdout
         )
 

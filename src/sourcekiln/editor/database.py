@@ -1,6 +1,5 @@
 """The entries of compile_commands.json: a build's commands, as clangd can follow them outside the build."""
 
-import os
 import posixpath
 import re
 import shlex
@@ -70,7 +69,7 @@ class Database:
         path = self._paths.fixed(seen)
         if not (path and _UNITY.search(seen) and self._space.real(path).is_file()):
             return [seen]
-        included = re.findall(r'#include ?["<](.*)[">]', os.fsdecode(self._space.real(path).read_bytes()))
+        included = re.findall(r'#include ?["<](.*)[">]', files.text_of(self._space.real(path).read_bytes()))
         return [str(name) for name in included]
 
     def _find_places(self, seen: str) -> list[str]:
@@ -115,7 +114,7 @@ class Database:
         space = self._space
         command = space.command([compiler, "-E", "-v", "-dM", "-x", language, "-"])
         answer = process.capture(command, cwd=space.real(BUILD), env=space.environment)
-        listed = os.fsdecode(answer.stderr).partition("<...> search starts here:")[2].partition("End of search")[0]
+        listed = files.text_of(answer.stderr).partition("<...> search starts here:")[2].partition("End of search")[0]
         folders = [posixpath.normpath(line.strip()) for line in listed.splitlines() if line.startswith(" ")]
         own = [folder for folder in folders if _COMPILERS_OWN.search(folder)]
         if not own or any(folder.endswith("(framework directory)") for folder in folders):

@@ -1,6 +1,5 @@
 """The editor's own copies of generated sources: those that name a path of the build, and those not yet made."""
 
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,10 +31,10 @@ def copy_generated_files(paths: UserPaths, steps: Sequence[Step]) -> list[str]:
     try:
         made = _generated_aside(paths, list(missing), trial) if missing and space.sandbox else space
         for path in source_files(made, BUILD):
-            text = os.fsdecode(made.real(path).read_bytes())
+            text = files.text_of(made.real(path).read_bytes())
             is_forced = path.name.startswith("cmake_pch")  # Clang would take GCC's .gch beside it
             if (translated := paths.in_text(text)) != text or is_forced or not space.real(path).exists():
-                files.write_atomically(copies / path.relative_to(BUILD), os.fsencode(translated))
+                files.write_atomically(copies / path.relative_to(BUILD), files.bytes_of(translated))
         return [path.name for path in missing.values() if not made.real(path).exists()]
     finally:
         files.remove_tree(trial)

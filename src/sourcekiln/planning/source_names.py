@@ -9,7 +9,7 @@ from sourcekiln import files
 from sourcekiln.errors import UsageError
 from sourcekiln.planning.session import Session
 from sourcekiln.redaction import split_url
-from sourcekiln.sources import debian_archive, git, pypi
+from sourcekiln.sources import debian_archive, git
 
 _ARCHIVE = re.compile(r"(\.orig)?\.(tar(\.(gz|xz|bz2|zst))?|tgz|txz|tbz2?|zip)$", re.IGNORECASE)
 _FORGE = re.compile(r"https?://[^/]*\b(github|gitlab|codeberg|bitbucket)\b[^/]*/[^/]+/[^/?#]+/?$")
@@ -26,6 +26,8 @@ class Source(NamedTuple):
 def read_source(text: str, session: Session) -> Source:
     kind, _, rest = text.partition(":")
     if kind == "pypi":
+        from sourcekiln.sources import pypi  # slow to import
+
         name, _, version = rest.replace("==", "/").replace("@", "/").partition("/")
         return Source(name.lower(), version or pypi.newest_version(session.store, name), {"pypi": name})
     if kind == "debian":
