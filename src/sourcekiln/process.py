@@ -93,7 +93,13 @@ def _started(
 
 def _end_group(child: "subprocess.Popen[bytes]") -> None:
     if os.name == "nt":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True, check=False)
+        import psutil
+
+        with suppress(psutil.Error):
+            parent = psutil.Process(child.pid)
+            for each in (parent, *parent.children(recursive=True)):
+                with suppress(psutil.Error):
+                    each.kill()
         return
     # Ninja puts each compiler in a group of its own, and passes SIGTERM on to them.
     for number in (signal.SIGTERM, signal.SIGKILL):
