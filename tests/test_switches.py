@@ -78,10 +78,10 @@ def test_a_misspelt_switch_still_gets_its_suggestion(configure):
     assert "did you mean USE_KEPT" in configure("USE_KEPTT=ON", status=2)
 
 
-def build(module, backend="cpu", options=None, **defines):
+def build(module, backend="cpu", options=None, cuda=None, platform="linux-64", **defines):
     recipe = module.recipe
     values = {name: option.default for name, option in recipe.options.items()} | (options or {})
-    return recipe.build(Variant(recipe.version, backend, values, defines=defines))
+    return recipe.build(Variant(recipe.version, backend, values, cuda=cuda, platform=platform, defines=defines))
 
 
 def gates(built):
@@ -125,9 +125,7 @@ def test_a_switch_brings_the_module_that_it_serves_and_module_switches_count():
 
 
 def on_cuda(modules, platform="linux-64", **defines):
-    options = {name: option.default for name, option in opencv.recipe.options.items()} | {"modules": modules}
-    cuda = Cuda("13.0", Architectures((90,)))
-    return opencv.recipe.build(Variant("4.14.0", "cuda", options, cuda=cuda, platform=platform, defines=defines))
+    return build(opencv, "cuda", {"modules": modules}, Cuda("13.0", Architectures((90,))), platform, **defines)
 
 
 @pytest.mark.parametrize(("modules", "defines"), [("all", {}), ("cudacodec", {}), ("minimal", {"WITH_NVCUVID": "ON"})])

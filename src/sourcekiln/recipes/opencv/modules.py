@@ -18,9 +18,7 @@ _MORE = """
     sfm shape signal stitching structured_light superres surface_matching text tracking videostab wechat_qrcode
     xfeatures2d ximgproc xobjdetect xphoto
 """.split()  # noqa: SIM905
-_MORE_ON_CUDA = [
-    f"cuda{name}" for name in ("bgsegm", "codec", "features2d", "legacy", "objdetect", "optflow", "stereo")
-]
+_MORE_ON_CUDA = "cudabgsegm cudacodec cudafeatures2d cudalegacy cudaobjdetect cudaoptflow cudastereo".split()  # noqa: SIM905
 _MORE_BY_MAJOR = {4: ["aruco", "mcc", "stereo"], 5: ["ptcloud", "xstereo"]}
 _UNBUILDABLE = {
     "cannops": "needs Huawei's CANN SDK",
