@@ -150,6 +150,24 @@ def test_a_precompiled_header_never_comes_from_another_configuration(project, co
     assert other.says() == "first"
 
 
+def test_clangs_precompiled_header_is_shared_by_trees_with_other_files(project, namespaces):
+    rules = "add_executable(tool tool.c)\ninstall(TARGETS tool)\ninclude_directories(first second)\n"
+    source = {
+        "CMakeLists.txt": cmake(rules + "target_precompile_headers(tool PRIVATE <stdio.h>)"),
+        "second/word.h": '#define WORD "second"\n',
+        "first/README": "",
+        "tool.c": "#include <word.h>\nint main(void) { return puts(WORD) < 0; }\n",
+    }
+    defines = {"CMAKE_C_COMPILER": "/kiln/toolchain/bin/clang", "CMAKE_C_FLAGS": "-Xclang -fno-pch-timestamp"}
+    project.demo(source, packages=["clang 18.1.8.* default*"], defines=defines)
+    project.kiln("install", "--network", "mirrors")
+    project.write({"demo/unused.h": ""})
+    assert "1 of 2 compiles from the cache" in project.kiln("clean", "install").stderr
+    project.write({"demo/first/word.h": '#define WORD "first"\n'})
+    project.kiln("clean", "install")
+    assert project.says() == "first"
+
+
 def test_several_targets_download_their_source_once(project, server):
     project.demo(source=server.publish(tarball(DEMO)), backends={"cpu": {}, "opencl": {}})
     project.kiln("patch", "demo-cpu", "demo-opencl")

@@ -127,9 +127,12 @@ def _system_variables(space: Workspace, toolchain: Toolchain) -> dict[str, str]:
 def with_header_layout(space: Workspace, layout: str) -> Workspace:
     """ccache's quick look-up checks the headers that a compile found, and misses a new one that it would find first.
 
-    It hashes this variable for that look-up alone, so another layout costs a run of the preprocessor and no compile.
+    It hashes these variables for that look-up alone, so another layout costs a run of the preprocessor and no compile.
+    Clang would write the second into its precompiled headers, and a machine's ccache may be too old for the first.
     """
-    return space.extended({"OBJCPLUS_INCLUDE_PATH": f"{ROOT}/layout-{layout}"})
+    has_clang = space.toolchain and (space.toolchain / "bin/clang").exists()
+    variable = "CLANG_CONFIG_FILE_USER_DIR" if has_clang else "OBJCPLUS_INCLUDE_PATH"
+    return space.extended({variable: f"{ROOT}/layout-{layout}"})
 
 
 def with_dependencies(space: Workspace) -> Workspace:
