@@ -76,7 +76,7 @@ def test_a_request_is_planned_or_its_advice_works(session, target, version):
 @pytest.mark.parametrize(
     ("target", "given", "driver", "toolkit"),
     [
-        ("libtorch-cuda", {}, (13, 0), "12.4"),
+        ("libtorch-cuda", {}, (13, 0), "12.6"),
         ("libtorch-cuda", {"version": "2.13.0"}, (13, 0), "13.0"),
         ("libtorch-cuda", {"version": "2.13.0"}, None, "12.9"),
         ("app-cuda", {}, (13, 0), "12.6"),
@@ -99,7 +99,7 @@ def test_the_toolkit_for_an_h100(session, target, given, driver, toolkit):
     ("target", "given", "message", "remedy"),
     [
         ("libtorch-cuda", {"cuda_arch": "RTX 5090"}, "older than CUDA", "--cuda-arch 9.0+PTX"),
-        ("libtorch-cuda", {"defines": {"USE_MKLDNN": True}}, "needs the submodule", "origin=github"),
+        ("libtorch-cuda", {"defines": {"USE_XNNPACK": True}}, "needs the submodule", "origin=github"),
         ("caffe-cudnn", {"cuda_arch": "12.0"}, "cuDNN 8, which ends at", "build caffe-cuda"),
         ("opencv-cuda", {"cuda_arch": "3.5 6.1"}, "builds for 5.0 to 12.1", "pass --cuda-arch 6.1"),
         ("opencv-cuda", {"cuda_arch": "100f", "cuda": "12.8"}, "without the letter f", "pass --cuda 12.9"),

@@ -91,7 +91,9 @@ def test_libtorch_names_every_missing_submodule_before_cmake_runs(project):
     borrow(project, "libtorch", "cpu", steps=1)
     write_tree(project.root / "mini/third_party", {"fmt/README": "", "FP16/README": ""})
     error = project.kiln("configure", "libtorch-cpu", status=1).stderr
-    assert "lacks its submodules third_party/onnx, third_party/pocketfft, third_party/kineto" in error
+    assert (
+        "lacks its submodules third_party/onnx, third_party/pocketfft, third_party/kineto, third_party/ideep" in error
+    )
     assert not list(project.home.glob("work/*/*/build/CMakeCache.txt"))
 
 
@@ -101,6 +103,15 @@ def test_libtorch_for_the_cpu_must_have_no_cuda_and_only_the_kernels_asked_for(p
         project.kiln("configure", "libtorch-cpu", *options)
     error = project.kiln("configure", "libtorch-cpu", "-D", "CUDA_REGARDLESS=ON", status=1).stderr
     assert "no CUDA: build.ninja has 'libtorch_cuda'" in error
+
+
+def test_libtorch_must_have_onednn_unless_it_is_turned_off(project):
+    borrow(project, "libtorch", "cpu")
+    losing = ["configure", "libtorch-cpu", "-D", "LOSE_ONEDNN=ON"]
+    assert "oneDNN: caffe2/core/macros.h" in project.kiln(*losing, status=1).stderr
+    for options in (["-o", "onednn=off"], ["-D", "USE_MKLDNN=OFF"]):
+        project.kiln(*losing, *options)
+        assert "ideep" not in project.kiln("plan", "libtorch-cpu", *options).text
 
 
 @pytest.mark.parametrize(
@@ -124,5 +135,5 @@ def test_every_built_in_target_is_served_by_the_shipped_locks(bare_project):
     rows = bare_project.json("targets")["targets"]
     done = bare_project.kiln("plan", *(row["target"] for row in rows), "--network", "off")
     assert not (bare_project.root / "kiln.lock").exists()
-    assert "MKLDNN, FBGEMM" in done.stdout
+    assert "FBGEMM, XNNPACK" in done.stdout
     assert all((f"{row['target']} is not yet built" in done.stderr) == ("not_yet_built" in row) for row in rows)

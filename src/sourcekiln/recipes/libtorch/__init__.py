@@ -24,7 +24,7 @@ from sourcekiln.recipes.libtorch.switches import adapt_import, known_switches
 from sourcekiln.recipes.switches import chosen, prove_switches
 
 _HERE = Path(__file__).parent
-_LEFT_OUT = ("MKLDNN", "FBGEMM", "XNNPACK", "NNPACK", "PYTORCH_QNNPACK", "MAGMA", "NCCL", "CUSPARSELT", "CUDSS")
+_LEFT_OUT = ("FBGEMM", "XNNPACK", "NNPACK", "PYTORCH_QNNPACK", "MAGMA", "NCCL", "CUSPARSELT", "CUDSS")
 _NOT_USED = ("NUMPY", "ROCM", "XPU", "DISTRIBUTED", "KINETO", "ITT", "NUMA", "FLASH_ATTENTION", "MEM_EFF_ATTENTION")
 _NOT_BUILT = ("PYTHON", "TEST", "FUNCTORCH", "LAZY_TS_BACKEND")
 _ONCE_NEGATED = ("DISTRIBUTED", "MKLDNN", "FBGEMM", "NNPACK", "OPENMP", "NCCL", "NUMPY")
@@ -34,19 +34,24 @@ _TOOLS = ("cmake=3.31", "python=3.12", "pyyaml", "typing_extensions", "setuptool
 _IN_PLACE_OF_SUBMODULES = ("libprotobuf=3.21.12", "sleef=3.6.1", "nlohmann_json=3.11.3", "flatbuffers=23.3.3")
 _CLANG = ("clangxx 18.1.8.* default*", "llvm-openmp")
 _CUDA_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse", "nvjitlink")
-_CUDA_PARTS = ("nvrtc", "nvtx", "nvml", "driver")
+_CUDA_PARTS = ("nvrtc", "nvml", "driver")
 _CUDA = (*(f"lib{name}-dev" for name in _CUDA_LIBRARIES), *(f"cuda-{name}-dev" for name in _CUDA_PARTS))
 
 
 def _uses_clang(variant: Variant) -> bool:
-    """It parses PyTorch several times faster. CUDA 12.4 refuses it as a host compiler."""
-    return variant.locked and source.is_assembled(variant) and not variant.cuda
+    """It parses PyTorch several times faster. An older CUDA refuses it as a host compiler."""
+    return variant.locked and source.is_assembled(variant) and (not variant.cuda or variant.cuda.toolkit == "12.6")
+
+
+def _takes_packaged_onednn(variant: Variant) -> bool:
+    return source.is_assembled(variant) and source.has_onednn(variant)
 
 
 def _packages(variant: Variant) -> list[str]:
     packages = list(_TOOLS)
     if source.is_assembled(variant):
         packages += [*_IN_PLACE_OF_SUBMODULES, "sysroot_linux-64=2.34"]  # Debian's cpuinfo needs that glibc
+    packages += ["onednn 3.11.* omp*"] if _takes_packaged_onednn(variant) else ()
     packages += _CLANG if _uses_clang(variant) else ()
     packages += [*_CUDA, "cuda-profiler-api"] if variant.cuda else ()
     return packages + (["cudnn=9"] if variant.backend == "cudnn" else [])
@@ -64,6 +69,7 @@ def _defines(variant: Variant) -> dict[str, Value | None]:
         **{f"BUILD_{name}": False for name in _NOT_BUILT},
         "USE_CUDA": bool(variant.cuda),
         "USE_CUDNN": variant.backend == "cudnn",
+        "USE_MKLDNN": source.has_onednn(variant),
         "USE_OPENMP": True,
         "BLAS": "OpenBLAS",
         "BUILD_SHARED_LIBS": True,
@@ -85,6 +91,9 @@ def _defines(variant: Variant) -> dict[str, Value | None]:
             "CPUINFO_LIBRARY": SOURCE / source.CPUINFO / "lib/x86_64-linux-gnu/libcpuinfo.so",
             "CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES": SOURCE / source.CPUINFO / "include",
         }
+    if _takes_packaged_onednn(variant):  # with these answers, FindMKLDNN.cmake does not build its own
+        defines |= {"MKLDNN_FOUND": True, "MKLDNN_INCLUDE_DIR": SOURCE / source.IDEEP / "include"}
+        defines["MKLDNN_LIBRARIES"] = TOOLCHAIN / "lib/libdnnl.so" if variant.locked else "dnnl"
     if variant.cuda:
         defines["CMAKE_CUDA_ARCHITECTURES"] = None
         defines["TORCH_CUDA_ARCH_LIST"] = _architecture_list(variant.cuda.architectures)
@@ -100,6 +109,7 @@ def _expectations(variant: Variant) -> list[Expect]:
     wanted = {
         "CUDA": (config, "libtorch_cuda", bool(variant.cuda)),
         "cuDNN": (macros, "#define CAFFE2_USE_CUDNN", variant.backend == "cudnn"),
+        "oneDNN": (macros, '{"USE_MKLDNN", "ON"}', source.has_onednn(variant)),
         "OpenMP": (macros, '{"USE_OPENMP", "ON"}', chosen(variant, "USE_OPENMP", default=True)),
         "Python bindings": (config, "libtorch_python", False),
         **{
@@ -138,16 +148,23 @@ def _build(variant: Variant) -> Build:
     _require_fitting_toolkit(variant)
     assembled, folder = source.is_assembled(variant), patch_folder("libtorch")
     patches = ["fp16-headers.patch", "private-protobuf.patch"] if assembled else []
-    patches += ["faster-with-clang.patch"] if _uses_clang(variant) else []
+    patches += ["packaged-onednn.patch"] if _takes_packaged_onednn(variant) else []
+    patches += ["cpu-files-without-cuda.patch"] if assembled and variant.cuda else []
+    patches += ["faster-with-clang.patch", "keep-backends-linked.patch"] if _uses_clang(variant) else []
+    onednn = ["onednn"] if source.has_onednn(variant) else []
     build = Build(
         source=source.parts(variant),
         patches=[Patch(folder / name) for name in patches],
         packages=_packages(variant),
         defines=_defines(variant),
+        env={"CUDAHOSTCXX": "clang++"} if variant.cuda and _uses_clang(variant) else {},
         reserved=_reserved(),
         before_configure=[source.require_submodules],
         expect=_expectations(variant),
-        after_install=[steps.add_cpuinfo] if assembled else [],
+        after_install=[
+            *([steps.add_cpuinfo] if assembled else []),
+            *([steps.spare_consumers_the_toolkit] if variant.cuda else []),
+        ],
         harmless_paths=[
             "lib/libc10*",
             "lib/libtorch*",
@@ -156,7 +173,7 @@ def _build(variant: Variant) -> Build:
         ],  # errors name their source file
         opened_libraries=["libnvrtc-builtins.so.??.?", "libcudnn_*.so.9"] if variant.cuda else [],
         smoke_project=_HERE / "smoke",
-        smoke=[Smoke("libtorch", ("libexec/kiln/libtorch/libtorch-smoke", variant.backend))],
+        smoke=[Smoke("libtorch", ("libexec/kiln/libtorch/libtorch-smoke", variant.backend, *onednn))],
         summary={"left out": ", ".join((*_LEFT_OUT, *_NOT_USED))},
         notes=[] if assembled else ["libtorch is not yet built from upstream's archives; only from Debian's 2.6.0"],
         gigabytes_per_job=4.5 if variant.cuda else 1.5 if _uses_clang(variant) else 3,
@@ -181,6 +198,7 @@ recipe = Recipe(
         "cudnn": "it has only been planned",
     },
     options={
+        "onednn": Option(True, "Run convolutions on the CPU through oneDNN."),
         "quick": Option(False, "Build at -O1 with no vector kernels: sooner done, slower to run."),
         "vectors": Option("avx2", "The widest kernels to build. The CPU picks among them at run time.", (*_VECTORS,)),
         "origin": Option("debian", "debian: 2.6.0 from Debian's packages; github: the release.", ("debian", "github")),
@@ -191,7 +209,7 @@ recipe = Recipe(
         "TORCH_CUDA_ARCH_LIST": IsArchitectures(),
     },
     adapt_import=adapt_import,
-    toolkits=("12.4", "12.9", "13.0", "12", "13"),
+    toolkits=("12.6", "12.4", "12.9", "13.0", "12", "13"),
     locks=_HERE / "locks",
     cmake_package="Torch",
 )

@@ -1,9 +1,11 @@
 """Where PyTorch's source comes from: Debian's packages, put together, or upstream's release archives."""
 
 from sourcekiln import Debian, Git, KilnError, Part, PyPI, StepContext, Url, Variant
+from sourcekiln.recipes.switches import chosen
 
 ASSEMBLED = "2.6.0"
 CPUINFO = "third_party/cpuinfo-binary"
+IDEEP = "third_party/ideep"
 _UPSTREAM = "https://github.com/pytorch/pytorch"
 _RELEASES = {
     "2.6.0": "3005690eb7b083c443a38c7657938af63902f524ad87a6c83f1aca38c77e3b57",
@@ -14,6 +16,7 @@ _DEBIAN = {
     "onnx": ("1.17.0-3", "8d5e983c36037003615e5a02d36b18fc286541bf52de1a78f6cf9f32005a820e"),
     "fmtlib": ("10.1.1+ds1-4", "7000f214d2628f04174822f8048c573f1608194408d7931121595a03f1c18a17"),
     "fp16": ("0.0~git20200514.4dfe081-5", "7d7782b37b74136e0e12593a2a93ccbe7db831f4374cc408e44623d9b708b54e"),
+    "ideep": ("0.0~git20250115.9873ffc-2", "de75239f0a6fe5216d4a3d7454f1804df2d1147bd5e50e971cdeb7f48905a686"),
 }
 _PACKAGING_SHA256 = "3290d4e5168b6e44191882213f61ad41c134a912fe11a44364c2e74f81f68af0"
 _PACKAGING = Debian("pytorch", "trixie", _PACKAGING_SHA256, version=_DEBIAN["pytorch"][0])
@@ -34,6 +37,12 @@ _CUDNN_FRONTEND = PyPI(
     "e3abf6a1dc03999be12714cbaf719e1d5b5a59d9fd5fa5214bca1022f9edcb7f",
     wheel="cp311-cp311-manylinux_2_27_x86_64",
 )
+_NVTX = PyPI(
+    "nvidia-nvtx-cu12",
+    "12.6.77",
+    "b90bed3df379fa79afbd21be8e04a0314336b8ae16768b58f2d34cb1d04cd7d2",
+    wheel="py3-none-manylinux2014_x86_64.manylinux_2_17_x86_64",
+)
 _REMEDY = "-o origin=github takes upstream's release archive"
 _SUBMODULES = ("onnx", "fmt", "FP16", "pocketfft", "kineto")
 _SUBMODULES_OF_A_RELEASE = ("cpuinfo", "protobuf", "sleef", "psimd", "flatbuffers", "nlohmann")
@@ -41,6 +50,10 @@ _SUBMODULES_OF_A_RELEASE = ("cpuinfo", "protobuf", "sleef", "psimd", "flatbuffer
 
 def is_assembled(variant: Variant) -> bool:
     return variant.version == ASSEMBLED and variant.options["origin"] == "debian"
+
+
+def has_onednn(variant: Variant) -> bool:
+    return chosen(variant, "USE_MKLDNN", default=variant.options["onednn"])
 
 
 def parts(variant: Variant) -> list[Part]:
@@ -70,8 +83,11 @@ def _assembled(variant: Variant) -> list[Part]:
         Part(package, [Debian(package, "trixie", sha256, "amd64", version=_CPUINFO_VERSION)], CPUINFO, remedy=_REMEDY)
         for package, sha256 in _CPUINFO_BINARIES.items()
     ]
+    if has_onednn(variant):
+        found.append(Part("ideep", debian("ideep"), IDEEP, remedy=_REMEDY))
     if variant.cuda:
         found += [
+            Part("nvtx", [_NVTX], "third_party/NVTX/c/include", "nvidia/nvtx/include"),
             Part("cutlass", [_CUTLASS], "third_party/cutlass", "cutlass_library/source"),
             Part("cudnn-frontend", [_CUDNN_FRONTEND], "third_party/cudnn_frontend/include", "include"),
         ]
@@ -81,6 +97,7 @@ def _assembled(variant: Variant) -> list[Part]:
 def require_submodules(context: StepContext) -> None:
     """CMake would name only the first one, a minute later."""
     needed = [*_SUBMODULES, *(() if is_assembled(context.variant) else _SUBMODULES_OF_A_RELEASE)]
+    needed += ["ideep"] if has_onednn(context.variant) else []
     needed += ["cutlass"] if context.variant.cuda else []
     if missing := [name for name in needed if not any((context.source / "third_party" / name).glob("*"))]:
         raise KilnError(

@@ -33,7 +33,6 @@ _SUBMODULES = {
     "USE_FBGEMM": "fbgemm",
     "USE_ITT": "ittapi",
     "USE_MIMALLOC": "mimalloc",
-    "USE_MKLDNN": "ideep",
     "USE_NNPACK": "NNPACK",
     "USE_PYTORCH_QNNPACK": "pthreadpool",
     "USE_VULKAN": "VulkanMemoryAllocator",

@@ -8,5 +8,6 @@ find_package(Torch REQUIRED NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH NO_C
 
 add_executable(libtorch-smoke main.cpp)
 target_compile_options(libtorch-smoke PRIVATE -O0)  # the library does the work, and its headers are slow to compile
+target_link_options(libtorch-smoke PRIVATE LINKER:--as-needed)  # as on Debian and Ubuntu, where it can drop CUDA
 target_link_libraries(libtorch-smoke PRIVATE torch)
 install(TARGETS libtorch-smoke DESTINATION .)

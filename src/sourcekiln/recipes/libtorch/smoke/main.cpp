@@ -1,8 +1,10 @@
-// Usage: libtorch-smoke BACKEND
+// Usage: libtorch-smoke BACKEND [onednn]
 #include <ATen/Version.h>
+#include <ATen/record_function.h>
 #include <torch/torch.h>
 #include <torch/version.h>
 
+#include <set>
 #include <string>
 
 #include "kiln_check.h"
@@ -27,6 +29,25 @@ static void check_convolution(torch::Device device, const std::string &where) {
   const auto image = torch::arange(16, torch::kFloat).reshape({1, 1, 4, 4}).to(device);
   const auto sums = torch::conv2d(image, torch::ones({1, 1, 3, 3}).to(device)).cpu().flatten();
   check("convolution" + where, sums.allclose(torch::tensor({45.f, 54.f, 81.f, 90.f})), "3x3 sums of a 4x4 ramp");
+}
+
+// PyTorch picks a convolution's library call by call, so this watches which one it takes.
+static void check_onednn() {
+  static std::set<std::string> called;
+  torch::manual_seed(1);
+  const auto images = torch::randn({2, 8, 16, 16}), filters = torch::randn({8, 8, 3, 3});
+  const auto watching = at::addThreadLocalCallback(
+      at::RecordFunctionCallback([](const at::RecordFunction &call) -> std::unique_ptr<at::ObserverContext> {
+        called.insert(call.name());
+        return nullptr;
+      }));
+  const auto result = torch::conv2d(images, filters);
+  at::removeCallback(watching);
+  const auto in_doubles = torch::conv2d(images.to(torch::kDouble), filters.to(torch::kDouble));  // oneDNN has none
+  const double error = (result - in_doubles).abs().max().item<double>();
+  const bool used = called.count("aten::mkldnn_convolution");
+  check("onednn", used && error < 1e-3,
+        c10::str("a convolution ", used ? "ran in" : "passed over", " oneDNN, and is within ", error, " of PyTorch's own"));
 }
 
 static void check_training(torch::Device device, const std::string &where) {
@@ -61,6 +82,7 @@ int main(int argc, char **argv) {
         c10::str(TORCH_VERSION, has_cuda ? " with" : " without", " CUDA; ", at::get_cpu_capability(), " kernels, ",
                  at::get_num_threads(), " thread(s)"));
   check_all(torch::kCPU, "");
+  if (argc > 2) check_onednn();
   if (backend == "cpu") return kiln_failures != 0;
 
   if (backend == "cudnn") check("cudnn build", at::detail::getCUDAHooks().compiledWithCuDNN(), "compiled with cuDNN");
