@@ -183,6 +183,35 @@ def test_a_project_that_builds_for_another_card_is_caught_after_configure(projec
     assert "compiles for" not in project.kiln("configure", "demo-cuda", "--cuda-arch", "8.0").stderr
 
 
+def test_a_projects_own_setting_follows_the_request_when_advised(project):
+    body = (
+        f'set(DEMO_CUDA_ARCHS 80 CACHE STRING "")\nset(CMAKE_CUDA_ARCHITECTURES ${{DEMO_CUDA_ARCHS}})\n{BUILDS_KERNEL}'
+    )
+    cuda_project(project, body)
+    request = ["demo-cuda", "--cuda-arch", "H100"]
+    advice = re.search('the value "(.*?)"', project.kiln("configure", *request, status=1).stderr)
+    checks = project.checks("install", "smoke", *request, "-D", f"DEMO_CUDA_ARCHS={advice[1]}")
+    assert checks["cuda architectures"]["detail"] == "the binaries hold 9.0+PTX"
+
+
+@pytest.mark.parametrize(
+    ("target", "value", "status", "expected"),
+    [
+        ("demo-cuda", "{cuda-arch:75,86}", 0, "LIST=90a,100,120"),
+        ("demo-cuda", "<{cuda-arch:7.5;8.6}>", 0, "LIST=<9.0a;10.0;12.0>"),
+        ("demo-cuda", "{cuda-arch:7.5 8.6}", 0, "LIST=9.0a 10.0 12.0"),
+        ("demo-cuda", "${cuda-arch} {other}", 0, "LIST=${cuda-arch} {other}"),
+        ("demo-cuda", "{cuda-arch}", 2, "as in {cuda-arch:75,86}"),
+        ("demo-cuda", "{cuda-arch:7.5,86}", 2, "cannot read {cuda-arch:7.5,86} in the value of LIST"),
+        ("demo-cpu", "{cuda-arch:75,86}", 2, "the `defines` of a CUDA backend"),
+    ],
+)
+def test_a_definition_spells_the_architectures_as_its_sample_does(bare_project, target, value, status, expected):
+    bare_project.demo(backends={"cpu": {}, "cuda": {}}, defines={"LIST": value})
+    request = ["--cuda", "12.9", "--cuda-arch", "90a,10.0+PTX,120-virtual"] if target == "demo-cuda" else []
+    assert expected in bare_project.kiln("plan", target, *request, status=status).text
+
+
 def test_what_configure_cannot_show_is_caught_in_the_binaries(project):
     body = """add_custom_target(kernel ALL nvcc -gencode arch=compute_80,code=sm_80 ${CMAKE_SOURCE_DIR}/a.cu -o tool)
 install(PROGRAMS ${CMAKE_BINARY_DIR}/tool DESTINATION bin)"""
@@ -203,7 +232,8 @@ def test_a_project_that_leaves_cuda_off_is_caught_after_configure(project):
 def test_the_old_findcuda_works_in_nested_projects_too(project, sandbox):
     old = "find_package(CUDA REQUIRED)\ncuda_add_executable(tool {}a.cu)\n"
     nested = "try_compile(works ${CMAKE_BINARY_DIR}/nested ${CMAKE_SOURCE_DIR}/nested mini)\n"
-    files = {"nested/CMakeLists.txt": cmake(old.format("../"), "CXX")}
+    trial = "set(CUDA_NVCC_FLAGS -arch=sm_90a)\n" + old.format("../")  # which says nothing of the project's own
+    files = {"nested/CMakeLists.txt": cmake(trial, "CXX")}
     cuda_project(project, f"{nested}if(works)\n{old.format('')}install(TARGETS tool)\nendif()", "CXX", files)
     request = ["demo-cuda", "--cuda-arch", "sm_90a", "--sandbox", sandbox]
     advice = re.search('CUDA_NVCC_FLAGS = "(.*)"', project.kiln("configure", *request, status=1).stderr)

@@ -181,7 +181,7 @@ class _Resolver:
             python=interpreter.version_of(python, runs=not is_cross) if python else None,
             platform=target.platform,
             interpreter=python,
-            defines=asked.user_defines(table, target.backend, given),
+            defines=asked.user_defines(table, target.backend, given, cuda),
             cross=is_cross,
             glibc=glibc,
         )

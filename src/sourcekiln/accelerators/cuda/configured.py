@@ -44,8 +44,9 @@ def check_device_code(plan: Plan, wanted: Architectures, build: Path, log: Path)
 
 
 def _flags_of_find_cuda(build: Path) -> Iterator[str]:
-    """The old FindCUDA writes a script for each file."""
-    for script in build.rglob("*_generated_*.cmake"):
+    """The old FindCUDA writes a script for each file. Those in a try_compile's own build folder do not count."""
+    trials = {rules.parent for rules in build.rglob("build.ninja")} - {build}
+    for script in (each for each in build.rglob("*_generated_*.cmake") if trials.isdisjoint(each.parents)):
         yield " ".join(re.findall(r"(?im)^set\((?:CUDA_)?NVCC_FLAGS\w* (.*)\)", script.read_text(errors="replace")))
 
 
@@ -102,7 +103,10 @@ def _how_to_choose(wanted: Architectures, settings: dict[str, str]) -> str:
         if re.search(r"(CUDA|GPU|NVCC).*(ARCH|CAPABILIT|GENCODE|TARGETS)", name) and not name.startswith("CMAKE_")
     ]
     if own:
-        return f"the project has a setting of its own; put it in `defines`: {first_few(own)}"
+        return (
+            f"the project has a setting of its own; put it in `defines`: {first_few(own)}\n"
+            'the value "{cuda-arch:75,86}" or "{cuda-arch:7.5;8.6}" gives the requested list in that spelling'
+        )
     if "CUDA_NVCC_FLAGS" in settings:
         return f'put this in `defines`: CUDA_NVCC_FLAGS = "{";".join(wanted.for_nvcc())}"'
     return "the project overrides CMAKE_CUDA_ARCHITECTURES; patch that out, or ask for its own list with --cuda-arch"
