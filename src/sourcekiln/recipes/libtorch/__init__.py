@@ -209,7 +209,7 @@ recipe = Recipe(
         "TORCH_CUDA_ARCH_LIST": IsArchitectures(),
     },
     adapt_import=adapt_import,
-    toolkits=("12.6", "12.4", "12.9", "13.0", "12", "13"),
+    toolkits=("12.9", "13.0", "12.6", "12.4", "12", "13"),
     locks=_HERE / "locks",
     cmake_package="Torch",
 )
