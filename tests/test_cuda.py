@@ -1,6 +1,8 @@
 """Choosing a toolkit and architectures, and proving them with the real nvcc."""
 
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 from client import DEMO, cmake
@@ -210,6 +212,13 @@ def test_a_definition_spells_the_architectures_as_its_sample_does(bare_project, 
     bare_project.demo(backends={"cpu": {}, "cuda": {}}, defines={"LIST": value})
     request = ["--cuda", "12.9", "--cuda-arch", "90a,10.0+PTX,120-virtual"] if target == "demo-cuda" else []
     assert expected in bare_project.kiln("plan", target, *request, status=status).text
+
+
+def test_the_cuda_example_is_pinned_and_follows_the_request(bare_project):
+    example = Path(__file__).parents[1] / "examples/cuda"
+    shutil.copytree(example, bare_project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("install"))
+    planned = bare_project.kiln("plan", "dlib-cudnn", "lightgbm-cuda", "--cuda", "12.9", "--cuda-arch", "T4,H100")
+    assert "DLIB_USE_CUDA_COMPUTE_CAPABILITIES=75,90" in planned.stdout and "pinned" not in planned.stderr
 
 
 def test_what_configure_cannot_show_is_caught_in_the_binaries(project):

@@ -2,11 +2,13 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from client import write_tree
+from client import cmake, write_tree
 
-from sourcekiln import devices
+from sourcekiln import Architectures, Cuda, Variant, devices
+from sourcekiln.recipes.libtorch.steps import spare_consumers_the_toolkit
 
 MINIATURES = Path(__file__).with_name("miniatures")
 SUBMODULES = ("onnx", "fmt", "FP16", "pocketfft", "kineto")
@@ -103,6 +105,21 @@ def test_libtorch_for_the_cpu_must_have_no_cuda_and_only_the_kernels_asked_for(p
         project.kiln("configure", "libtorch-cpu", *options)
     error = project.kiln("configure", "libtorch-cpu", "-D", "CUDA_REGARDLESS=ON", status=1).stderr
     assert "no CUDA: build.ninja has 'libtorch_cuda'" in error
+
+
+@pytest.mark.parametrize(
+    ("built_with", "languages", "status", "expected"),
+    [("12.6", "CXX", 0, "toolkit: none"), ("12.6", "CXX CUDA", 0, "toolkit: 12"), ("13.0", "CUDA", 1, "for CUDA 13")],
+)
+def test_libtorchs_consumer_takes_a_toolkit_only_for_its_own_kernels(project, built_with, languages, status, expected):
+    script = "share/cmake/Caffe2/public/cuda.cmake"
+    consumer = f"set(taken none)\ninclude({script})\nget_target_property(kind torch::cudart TYPE)\n"
+    upstream = "set(taken ${CUDAToolkit_VERSION_MAJOR})\nadd_library(torch::cudart INTERFACE IMPORTED)\n"
+    files = {"CMakeLists.txt": cmake(consumer + 'message("toolkit: ${taken}")', languages), script: upstream}
+    project.demo(files, backends={"cuda": {"device-code": False}})
+    variant = Variant("2.6.0", "cuda", {}, cuda=Cuda(built_with, Architectures((75,))))
+    spare_consumers_the_toolkit(SimpleNamespace(prefix=project.root / "demo", variant=variant))
+    assert expected in project.kiln("configure", "demo-cuda", "--cuda", "12.9", "--verbose", status=status).text
 
 
 def test_libtorch_must_have_onednn_unless_it_is_turned_off(project):
