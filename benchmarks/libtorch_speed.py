@@ -14,7 +14,7 @@ from statistics import median
 from measuring import CHECKOUT, KILN, Figures, run
 
 _PROGRAMS = Path(__file__).with_name("programs")
-_ROUNDS = 3
+_ROUNDS = 15
 # NumPy asks for huge pages and malloc does not, which alone decides a call that is bound by memory.
 _SAME_PAGES = os.environ | {"NUMPY_MADVISE_HUGEPAGE": "0"}
 # A shared host only ever adds time, so the fastest round is the steadier of the two.
