@@ -193,10 +193,7 @@ recipe = Recipe(
         "opencl": "PyTorch has no OpenCL backend",
         **dict.fromkeys(OTHER_PLATFORMS, "its default source has cpuinfo only as a binary for x86-64 Linux"),
     },
-    unbuilt={
-        "cuda": "it passes configure and the gate, and three of its CUDA files compile; it has never been linked",
-        "cudnn": "it has only been planned",
-    },
+    unbuilt=dict.fromkeys(("cuda", "cudnn"), "it passes configure and the gate, but has never been linked"),
     options={
         "onednn": Option(True, "Run convolutions on the CPU through oneDNN."),
         "quick": Option(False, "Build at -O1 with no vector kernels: sooner done, slower to run."),
