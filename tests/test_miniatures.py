@@ -114,7 +114,8 @@ def test_libtorch_for_the_cpu_must_have_no_cuda_and_only_the_kernels_asked_for(p
 def test_libtorchs_consumer_takes_a_toolkit_only_for_its_own_kernels(project, built_with, languages, status, expected):
     script = "share/cmake/Caffe2/public/cuda.cmake"
     consumer = f"set(taken none)\ninclude({script})\nget_target_property(kind torch::cudart TYPE)\n"
-    upstream = "set(taken ${CUDAToolkit_VERSION_MAJOR})\nadd_library(torch::cudart INTERFACE IMPORTED)\n"
+    upstream = "if(EXISTS ${CUDA_TOOLKIT_ROOT_DIR}/bin/nvcc)\nset(taken ${CUDAToolkit_VERSION_MAJOR})\nendif()\n"
+    upstream += "add_library(torch::cudart INTERFACE IMPORTED)\n"
     files = {"CMakeLists.txt": cmake(consumer + 'message("toolkit: ${taken}")', languages), script: upstream}
     project.demo(files, backends={"cuda": {"device-code": False}})
     variant = Variant("2.6.0", "cuda", {}, cuda=Cuda(built_with, Architectures((75,))))

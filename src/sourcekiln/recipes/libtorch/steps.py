@@ -13,6 +13,9 @@ if(CMAKE_CUDA_COMPILER_LOADED OR CUDAToolkit_FOUND OR CUDA_FOUND)
     message(FATAL_ERROR "This libtorch is for CUDA @MAJOR@, and the project has found CUDA ${CUDAToolkit_VERSION}. "
                         "Set CMAKE_CUDA_COMPILER to the nvcc of a CUDA @MAJOR@.")
   endif()
+  if(NOT CUDA_TOOLKIT_ROOT_DIR)  # or PyTorch searches anew, and may take another toolkit
+    get_filename_component(CUDA_TOOLKIT_ROOT_DIR "${CUDAToolkit_BIN_DIR}" DIRECTORY)
+  endif()
   set(nvtx3_dir "${CUDAToolkit_INCLUDE_DIRS}")  # or PyTorch asks for an old library that newer toolkits lack
   include("${CMAKE_CURRENT_LIST_DIR}/cuda-toolkit.cmake")
 elseif(NOT TARGET torch::cudart)
