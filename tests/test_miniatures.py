@@ -92,7 +92,7 @@ def test_libgpuarrays_smoke_program_runs_a_kernel_with_the_distributions_library
 def test_libtorch_names_every_missing_submodule_before_cmake_runs(project):
     borrow(project, "libtorch", "cpu", steps=1)
     write_tree(project.root / "mini/third_party", {"fmt/README": "", "FP16/README": ""})
-    error = project.kiln("configure", "libtorch-cpu", status=1).stderr
+    error = project.kiln("configure", "libtorch-cpu", "-o", "onednn=on", status=1).stderr
     assert (
         "lacks its submodules third_party/onnx, third_party/pocketfft, third_party/kineto, third_party/ideep" in error
     )
@@ -124,10 +124,11 @@ def test_libtorchs_consumer_takes_a_toolkit_only_for_its_own_kernels(project, bu
 
 
 def test_libtorch_must_have_onednn_unless_it_is_turned_off(project):
+    assert "USE_MKLDNN=ON" in project.kiln("plan", "libtorch-cpu").stdout
     borrow(project, "libtorch", "cpu")
     losing = ["configure", "libtorch-cpu", "-D", "LOSE_ONEDNN=ON"]
-    assert "oneDNN: caffe2/core/macros.h" in project.kiln(*losing, status=1).stderr
-    for options in (["-o", "onednn=off"], ["-D", "USE_MKLDNN=OFF"]):
+    assert "oneDNN: caffe2/core/macros.h" in project.kiln(*losing, "-o", "onednn=on", status=1).stderr
+    for options in ([], ["-o", "onednn=off"], ["-o", "onednn=on", "-D", "USE_MKLDNN=OFF"]):  # not locked here
         project.kiln(*losing, *options)
         assert "ideep" not in project.kiln("plan", "libtorch-cpu", *options).text
 

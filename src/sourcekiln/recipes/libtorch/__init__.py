@@ -195,7 +195,7 @@ recipe = Recipe(
     },
     unbuilt=dict.fromkeys(("cuda", "cudnn"), "it passes configure and the gate, but has never been linked"),
     options={
-        "onednn": Option(True, "Run convolutions on the CPU through oneDNN."),
+        "onednn": Option("auto", "Fast CPU convolutions. auto: with the locked toolchain.", ("auto", "on", "off")),
         "quick": Option(False, "Build at -O1 with no vector kernels: sooner done, slower to run."),
         "vectors": Option("avx2", "The widest kernels to build. The CPU picks among them at run time.", (*_VECTORS,)),
         "origin": Option("debian", "debian: 2.6.0 from Debian's packages; github: the release.", ("debian", "github")),

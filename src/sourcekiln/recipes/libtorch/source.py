@@ -53,7 +53,8 @@ def is_assembled(variant: Variant) -> bool:
 
 
 def has_onednn(variant: Variant) -> bool:
-    return chosen(variant, "USE_MKLDNN", default=variant.options["onednn"])
+    wish = variant.options.get("onednn", "auto")
+    return chosen(variant, "USE_MKLDNN", default=variant.locked if wish == "auto" else wish == "on")
 
 
 def parts(variant: Variant) -> list[Part]:
