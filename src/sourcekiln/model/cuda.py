@@ -19,6 +19,11 @@ def capability_of(code: str) -> int:
     return int(code.rstrip("af"))
 
 
+def dotted_code(code: str) -> str:
+    """90a as 9.0a."""
+    return dotted(capability_of(code)) + code.lstrip(digits)
+
+
 def release(toolkit: str) -> tuple[int, ...]:
     """12.9 as (12, 9), to compare with a driver's."""
     return tuple(map(int, toolkit.split(".")))
@@ -52,10 +57,7 @@ class Architectures(Struct, frozen=True):
     def spelled(self) -> list[str]:
         """As `cuda-arch` takes them."""
         codes = self.machine_code()
-        with_code = [
-            dotted(capability_of(code)) + code.lstrip(digits) + ("+PTX" if code in map(str, self.ptx) else "")
-            for code in codes
-        ]
+        with_code = [dotted_code(code) + ("+PTX" if code in map(str, self.ptx) else "") for code in codes]
         return with_code + [f"{arch}-virtual" for arch in self.ptx if str(arch) not in codes]
 
     def for_nvcc(self) -> list[str]:

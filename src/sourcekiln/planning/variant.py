@@ -3,10 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
-from string import digits
 
 from sourcekiln.errors import UsageError, unknown_name
-from sourcekiln.model.cuda import Cuda, capability_of, dotted
+from sourcekiln.model.cuda import Cuda, dotted_code
 from sourcekiln.model.meanings import is_on
 from sourcekiln.model.options import Options
 from sourcekiln.model.recipe import Backend, Build, OptionValue, Recipe, Value, as_text
@@ -76,12 +75,12 @@ def _with_architectures(name: str, value: str, cuda: Cuda | None) -> str:
         codes = dict.fromkeys((*cuda.architectures.machine_code(), *map(str, cuda.architectures.ptx)))
         if sample[1]:
             return sample[1].join(codes)
-        return sample[2].join(dotted(capability_of(code)) + code.lstrip(digits) for code in codes)
+        return sample[2].join(map(dotted_code, codes))
 
     return _ARCHITECTURES.sub(spell, value)
 
 
-def user_defines(table: RecipeTable, backend: Backend, given: Options, cuda: Cuda | None = None) -> dict[str, Value]:
+def user_defines(table: RecipeTable, backend: Backend, given: Options, cuda: Cuda | None) -> dict[str, Value]:
     own = table.backends.get(backend, BackendTable())
     typed = {untyped(name): value for name, value in given.get("defines", {}).items()}
     for name in typed.keys() & own.defines if backend != "cpu" else ():
