@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from client import DEMO, FIX, tarball
+from client import DEMO, FIX, cmake, tarball
 
 from sourcekiln.build import jobs
 from sourcekiln.store.tree import list_folder
@@ -129,6 +129,27 @@ def test_a_damaged_toolchain_is_installed_again(project):
     ninja.write_text("rot")
     assert "the toolchain is damaged (bin/ninja)" in project.kiln("install").stderr
     assert project.says() == "plain 41"
+
+
+def test_licences_survive_a_moved_home_and_a_cleaning_that_keeps_the_toolchain(project):
+    def licences():
+        project.kiln("clean")
+        shutil.rmtree(project.root / "install", ignore_errors=True)
+        project.kiln("install", "--network", "mirrors")
+        folder = project.prefix() / "share/kiln/licenses"
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    body = "add_executable(tool main.c)\ntarget_link_libraries(tool z)\ninstall(TARGETS tool)"
+    source = "#include <zlib.h>\nint main(void) { return !zlibVersion(); }"
+    project.demo({"CMakeLists.txt": cmake(body), "main.c": source}, packages=["zlib"])
+    (project.home / "toolchains").unlink()
+    at_first = licences()
+    assert any(path.parts[0].startswith("libzlib-") for path in at_first)
+    project.home = project.home.rename(project.home.with_name("moved"))
+    project.env["KILN_HOME"] = str(project.home)
+    assert licences() == at_first
+    shutil.rmtree(project.home / "toolchains/unpacked")
+    assert licences() == at_first
 
 
 def test_clean_trims_to_a_limit_and_takes_the_compiler_cache_last(bare_project):

@@ -2,25 +2,27 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sourcekiln import files
 from sourcekiln.artifacts.libraries import Bundler
+from sourcekiln.model.lock import Package
 from sourcekiln.model.manifest import LICENSES, Component
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.platforms import LINKED
 from sourcekiln.model.recipe import PREBUILT, SOURCE
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.sources.origins import describe
+from sourcekiln.store.blobs import Store
 from sourcekiln.toolchain import conda
 
 _LICENCE_NAME = re.compile(r"(licen[cs]e|copying|copyright|notice)([._-].*)?", re.IGNORECASE)
 
 
-def record_components(plan: Plan, space: Workspace, bundler: Bundler) -> tuple[Component, ...]:
+def record_components(store: Store, plan: Plan, space: Workspace, bundler: Bundler) -> tuple[Component, ...]:
     """Also copies their licences into the staged prefix."""
-    return (*_sources(plan, space, bundler.prefix), *_packages(space, bundler))
+    return (*_sources(plan, space, bundler.prefix), *_packages(store, plan, space, bundler))
 
 
 def _sources(plan: Plan, space: Workspace, prefix: Path) -> Iterator[Component]:
@@ -39,32 +41,37 @@ def _sources(plan: Plan, space: Workspace, prefix: Path) -> Iterator[Component]:
         yield Component(part.name, "source", version, origin, pinned.sha256 or "")
 
 
-def _packages(space: Workspace, bundler: Bundler) -> Iterator[Component]:
+def _packages(store: Store, plan: Plan, space: Workspace, bundler: Bundler) -> Iterator[Component]:
     if space.toolchain:
-        yield from _packages_in(space.toolchain.resolve(), bundler)
-        yield from _packages_in(space.toolchain.resolve() / LINKED, bundler)
+        yield from _packages_in(store, space.toolchain.resolve(), plan.toolchain.packages, bundler)
+        yield from _packages_in(store, space.toolchain.resolve() / LINKED, plan.toolchain.linked, bundler)
 
 
-def _packages_in(toolchain: Path, bundler: Bundler) -> Iterator[Component]:
+def _packages_in(store: Store, toolchain: Path, pinned: Sequence[Package], bundler: Bundler) -> Iterator[Component]:
     taken = {
         path.relative_to(toolchain).as_posix() for path in bundler.sources.values() if path.is_relative_to(toolchain)
     }
-    installed = conda.installed_packages(toolchain)
+    installed, pins = conda.installed_packages(toolchain), {pin.name: pin for pin in pinned}
     for package in installed:
         if not taken.isdisjoint(package.files):
             # The cross compilers' packages lack the text that GCC's other packages have.
             kin = (
                 each for each in installed if each.license == package.license and "GCC-exception" in str(each.license)
             )
-            for name, file in next(filter(None, (_licences(toolchain, each) for each in (package, *kin))), ()):
-                bundler.add_file(file, f"{LICENSES}/{package.name}-{package.version}/{name}")
+            for lender in (package, *kin):
+                with conda.unpacked(store, pins[lender.name]) as folder:
+                    licences = _licences(toolchain, lender, folder)
+                    for name, file in licences.items():
+                        bundler.add_file(file, f"{LICENSES}/{package.name}-{package.version}/{name}")
+                if licences:
+                    break
             origin = f"{conda.CHANNEL} {package.fn}"
             yield Component(package.name, "package", package.version, origin, package.sha256, package.license or "")
 
 
-def _licences(toolchain: Path, package: conda.Installed) -> Iterable[tuple[str, Path]]:
+def _licences(toolchain: Path, package: conda.Installed, unpacked: Path) -> dict[str, Path]:
     """A package has them among its own files, or beside them where it was unpacked."""
     found = {Path(name).name: toolchain / name for name in package.files if name.startswith("share/licenses/")}
-    if package.extracted_package_dir and (folder := Path(package.extracted_package_dir, "info/licenses")).is_dir():
+    if (folder := unpacked / "info/licenses").is_dir():
         found |= {file.relative_to(folder).as_posix(): file for file in files.walk_files(folder)}
-    return found.items()
+    return found

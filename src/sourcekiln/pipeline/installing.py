@@ -3,7 +3,8 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
@@ -28,10 +29,12 @@ from sourcekiln.pipeline.source_tree import marks_of
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.pipeline.stripping import strip_bundled
 from sourcekiln.sources.assemble import copy_source_folder
+from sourcekiln.store.blobs import Store
 from sourcekiln.toolchain import cross, system
+from sourcekiln.toolchain.installing import helper
 
 
-def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jobs: int) -> bool:
+def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> bool:
     """Returns whether the build folder is as the build left it."""
     runner, builder = Runner(space, plan.target, "install").start(), build_system_named(plan.build.build_system)
     with stand_in_prefix.installing(space):
@@ -42,7 +45,7 @@ def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jo
     untouched = built is None or built == marks_of(space.real(BUILD))
     require_inside_prefix(space, plan.target)
 
-    bundler = Bundler(space, patchelf, builder.lent_libraries(space))
+    bundler = Bundler(space, partial(helper, store, plan.toolchain, "patchelf"), builder.lent_libraries(space))
     modes = recording.modes_in(plan.target, bundler.prefix)
     _require_device_code(plan, bundler.prefix)
     if space.cross:  # before the bundler looks for the libraries of a wrong file
@@ -71,7 +74,7 @@ def stage_install(plan: Plan, space: Workspace, patchelf: Callable[[], Path], jo
         _add_dlls(plan, space, bundler)
     if space.cross:
         _require_platform(plan, bundler.prefix)
-    unstripped, components = strip_bundled(space, bundler), record_components(plan, space, bundler)
+    unstripped, components = strip_bundled(space, bundler), record_components(store, plan, space, bundler)
     wheel = builder.wheel_of(space, plan)
     manifest = recording.manifest_of(plan, bundler, components, modes, unrelocated, wheel, unstripped)
     files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), manifest.encode())

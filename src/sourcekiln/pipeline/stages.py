@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -71,14 +70,12 @@ def _build(work: Work) -> str:
 def _install(work: Work) -> str:
     from sourcekiln.pipeline import source_tree, stamps
     from sourcekiln.pipeline.installing import stage_install
-    from sourcekiln.toolchain.installing import helper
 
     plan, space = work.plan, work.open_workspace()
-    patchelf = partial(helper, work.session.store, plan.toolchain, "patchelf")
     with source_tree.watching(plan, "install", space) as tree:
         tree.spent = bool(plan.build.after_install)
         tree.spent = not stage_install(
-            plan, space, patchelf, 1 if work.budget and work.budget.members > 1 else work.jobs
+            work.session.store, plan, space, 1 if work.budget and work.budget.members > 1 else work.jobs
         )
     stamps.mark_origin(plan, fresh=tree.fresh, vouched=tree.vouched)
     return ""

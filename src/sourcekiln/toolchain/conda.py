@@ -1,7 +1,8 @@
 """Solving and installing conda-forge packages with rattler."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePath
 
@@ -131,6 +132,21 @@ def _link(store: Store, archives: Sequence[Path], folder: Path, seen_at: PurePat
         raise KilnError(f"cannot install the toolchain in {folder}: {error}") from None
 
 
+@contextmanager
+def unpacked(store: Store, package: Package) -> Iterator[Path]:
+    """The whole package, with the `info` folder that an install leaves out."""
+    # Not where the toolchain's record says: KILN_HOME may have moved since, or `clean --limit` taken the folder.
+    folder = store.unpacked_packages / package.file_name.removesuffix(".conda").removesuffix(".tar.bz2")
+    if folder.is_dir():
+        yield folder
+        return
+    from rattler.package_streaming import extract
+
+    with store.scratch() as scratch:
+        extract(store.obtain(blob_of(store, package)), scratch)
+        yield scratch
+
+
 def own_triple() -> str:
     """Of the locked compiler that builds for this machine, on Linux."""
     return f"{os.uname().machine}-conda-linux-gnu"
@@ -154,7 +170,6 @@ class Installed(Struct, frozen=True):
     fn: str = ""
     sha256: str = ""
     license: str | None = None
-    extracted_package_dir: str | None = None
 
 
 def installed_packages(folder: Path, name: str = "*") -> list[Installed]:
