@@ -149,7 +149,7 @@ def _build(variant: Variant) -> Build:
     assembled, folder = source.is_assembled(variant), patch_folder("libtorch")
     patches = ["fp16-headers.patch", "private-protobuf.patch"] if assembled else []
     patches += ["packaged-onednn.patch"] if _takes_packaged_onednn(variant) else []
-    patches += ["cpu-files-without-cuda.patch"] if assembled and variant.cuda else []
+    patches += ["cpu-files-without-cuda.patch", "nvtx-c-header.patch"] if assembled and variant.cuda else []
     patches += ["faster-with-clang.patch", "keep-backends-linked.patch"] if _uses_clang(variant) else []
     onednn = ["onednn"] if source.has_onednn(variant) else []
     build = Build(
