@@ -81,7 +81,9 @@ def _defines(variant: Variant) -> dict[str, Value | None]:
     for unwanted in set(_VECTORS["avx512"]) - set(_VECTORS[_vectors(variant)]):
         defines |= {f"{language}_HAS_{unwanted}_{attempt}": False for language in ("C", "CXX") for attempt in (1, 2, 3)}
     if variant.options["quick"]:  # upstream forces -O2 and -O3 on the build types that it knows
-        defines |= {"CMAKE_BUILD_TYPE": "Quick", "CMAKE_CXX_FLAGS_QUICK": "-O1 -DNDEBUG"}
+        defines["CMAKE_BUILD_TYPE"] = "Quick"
+        languages = ("CXX", "CUDA") if variant.cuda else ("CXX",)  # they share headers that test NDEBUG
+        defines |= {f"CMAKE_{language}_FLAGS_QUICK": "-O1 -DNDEBUG" for language in languages}
     if _uses_clang(variant):
         defines |= {"CMAKE_C_COMPILER": TOOLCHAIN / "bin/clang", "CMAKE_CXX_COMPILER": TOOLCHAIN / "bin/clang++"}
     if source.is_assembled(variant):
