@@ -123,6 +123,11 @@ def test_libtorchs_consumer_takes_a_toolkit_only_for_its_own_kernels(project, bu
     assert expected in project.kiln("configure", "demo-cuda", "--cuda", "12.9", "--verbose", status=status).text
 
 
+def test_a_quick_libtorch_compiles_its_kernels_with_the_flags_of_its_other_files(bare_project):
+    plan = bare_project.kiln("plan", "libtorch-cuda", "-o", "quick=on", "--network", "off").stdout
+    assert "CMAKE_CXX_FLAGS_QUICK=-O1 -DNDEBUG" in plan and "CMAKE_CUDA_FLAGS_QUICK=-O1 -DNDEBUG" in plan
+
+
 def test_libtorch_must_have_onednn_unless_it_is_turned_off(project):
     assert "USE_MKLDNN=ON" in project.kiln("plan", "libtorch-cpu").stdout
     borrow(project, "libtorch", "cpu")
