@@ -153,6 +153,7 @@ def _build(variant: Variant) -> Build:
     patches += ["packaged-onednn.patch"] if _takes_packaged_onednn(variant) else []
     patches += ["cpu-files-without-cuda.patch", "nvtx-c-header.patch"] if assembled and variant.cuda else []
     patches += ["faster-with-clang.patch", "keep-backends-linked.patch"] if _uses_clang(variant) else []
+    patches += ["quick-kernels.patch"] if assembled and variant.options["quick"] else []
     onednn = ["onednn"] if source.has_onednn(variant) else []
     build = Build(
         source=source.parts(variant),
