@@ -196,7 +196,6 @@ recipe = Recipe(
         "opencl": "PyTorch has no OpenCL backend",
         **dict.fromkeys(OTHER_PLATFORMS, "its default source has cpuinfo only as a binary for x86-64 Linux"),
     },
-    unbuilt={"cudnn": "most of it has been compiled, but it has never been installed"},
     options={
         "onednn": Option("auto", "Fast CPU convolutions. auto: with the locked toolchain.", ("auto", "on", "off")),
         "quick": Option(False, "Build at -O1 with no vector kernels: sooner done, slower to run."),
