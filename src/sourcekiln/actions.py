@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from sourcekiln.redaction import masked
+
 _COMMAND_START = re.compile(r"(?:^|(?<=\r))(\s*:)(?=:)|(##)(?=\[)", re.MULTILINE)
 _SUMMARY_HEADING = "\n| Target | Step | Result |\n|---|---|---|\n"
 
@@ -24,7 +26,7 @@ def command(name: str, text: str = "") -> str:
 def add_to_summary(*cells: str) -> None:
     if not (is_running() and (named := os.environ.get("GITHUB_STEP_SUMMARY"))):
         return
-    escaped = (re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(cell.split())) for cell in cells)
+    escaped = (re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(masked(cell).split())) for cell in cells)
     with Path(named).open("a+", encoding="utf-8") as summary:
         summary.seek(0)
         heading = "" if summary.read().endswith(" |\n") else _SUMMARY_HEADING

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from sourcekiln.redaction import masked
+
 
 class KilnError(Exception):
     """A failure that is not a bug in sourcekiln. Front ends print it without a traceback."""
@@ -12,9 +14,9 @@ class KilnError(Exception):
     """What the task found, where it has a result and has failed all the same."""
 
     def __init__(self, message: str, remedy: str = "") -> None:
-        super().__init__(message)
-        self.message = message
-        self.remedy = remedy
+        self.message = masked(message)
+        self.remedy = masked(remedy)
+        super().__init__(self.message)
 
     def render(self) -> str:
         sections = [("error: ", self.message), ("help:  ", self.remedy)]

@@ -52,11 +52,15 @@ def read_toml(path: Path) -> dict[str, object]:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
 
 
+def scratch_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{os.getpid()}-{threading.get_native_id()}-{path.name[-100:]}.tmp")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch name that takes the place of `path` once the block has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}-{threading.get_native_id()}-{path.name[-100:]}.tmp")
+    """Yield a scratch name that takes the place of `path` once the block has succeeded. For our own files."""
+    scratch = scratch_beside(path)
     try:
         yield scratch
         scratch.replace(path)
@@ -153,7 +157,7 @@ def locked(home: Path, subject: Path, *, wait: bool = True) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     (home / "locks").mkdir(parents=True, exist_ok=True)
-    lock = FileLock(home / "locks" / digest(str(subject))[:32])
+    lock = FileLock(home / "locks" / digest(os.path.realpath(subject))[:32])
     try:
         lock.acquire(timeout=1 if wait else 0)
     except Timeout:

@@ -1,9 +1,11 @@
-"""Keeping credentials out of all that is shown or stored.
+"""Telling what is secret, and keeping it out of all that is shown.
 
 People paste passwords into URLs unescaped, so a URL may have several readings. Only what is public in all is shown.
 """
 
+import os
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -17,6 +19,25 @@ _URL_IN_TEXT = re.compile(r"\b[A-Za-z][\w+.-]{0,30}://(?:[^\s/:@]+:(?!\d+\b)[^\n
 _SCP_PASSWORD_IN_TEXT = re.compile(r"(?<![^\s'\"])[\w.-]+:(?!//)\S+@(?=[\w.-]+:)")
 _QUERY_IN_TEXT = re.compile(r"(?<=\S)\?[^\s'\"]*=[^\s'\"]*")
 _SHORTEST_SECRET = 3
+
+_PLAIN_WORD = re.compile(
+    r"(?i:on|off|true|false|yes|no|auto|none|release|debug|relwithdebinfo|minsizerel)|\d{1,3}(\.\d{1,3}){0,3}"
+    r"|/kiln(/[a-z]+)*|--(enable|disable|with|without)-[a-z-]+|-O\w|-g\d?|-[fW][a-z-]+|-std=[a-z+]+\d\d|-march=native"
+)
+_SECRET_NAME = re.compile(
+    r"(?i)(token|secret|password|passwd|passphrase|credential|cookie|bearer|signature|authorization|(api|access)key"
+    r"|(^|[_-])(key|pass|pw|pwd|pin|pat|auth|sig))s?(_?\d+)?$"
+)
+_NAME_OF_A_LABEL = re.compile(r"(?i)(commit|sha\d*|md5|rev|revision|hash|version|build_?id|tag|branch|date|time)$")
+_NAMED_VALUE = re.compile(
+    r"""(?<![\w-])(?=(?:([\w-]+)(?:=|: )|(--?[\w-]+|Bearer) )(?!Bearer )(?:\\?(['"])([^'"\\]+)|([^\s'",;&\\]+)))"""
+)
+_WORD = re.compile(r"""[^\s'",;:=&\\()]+""")
+_TOKEN = re.compile(r"(?a)(?!.*\.\w{1,4}$)(?=.*([A-Za-z]\d+[A-Za-z]{2}|(?=[A-Za-z]*\d)[^\W_]{16}))[\w.+/~!@#%^*-]{10,}")
+"""Digits among the letters, or a long run of both; and no file's name."""
+_PATH_OR_FLAG = re.compile(r"[/~$-]|\.\.?/|[A-Za-z]:[/\\]")
+_known: set[str] = set()
+"""The secrets of the settings that this process has read."""
 
 
 class UrlPieces(NamedTuple):
@@ -102,3 +123,55 @@ def without_secrets(text: str, *urls: str) -> str:
                 text = re.sub(rf"(?i)(?<![^\W_]){re.escape(word)}(?![^\W_])", "***", text)
     text = _SCP_PASSWORD_IN_TEXT.sub("", _URL_IN_TEXT.sub(_public_in_text, text))
     return _QUERY_IN_TEXT.sub("", text)
+
+
+def has_credentials(text: str) -> bool:
+    return "://" in text and any(public_url(url) != url for url in _URL_IN_TEXT.findall(text))
+
+
+def is_plain(text: str) -> bool:
+    """Whether it is made of switches, small numbers and the like, which have no room for a secret."""
+    return all(map(_PLAIN_WORD.fullmatch, text.split()))
+
+
+def _can_be_secret(value: str) -> bool:
+    return len(value) > _SHORTEST_SECRET and not (is_plain(value) or _PATH_OR_FLAG.match(value) or "://" in value)
+
+
+def secrets_in(name: str, text: str) -> set[str]:
+    """The parts of a setting that its own name, a name inside it, or their shape gives away."""
+    found = {text} if _SECRET_NAME.search(name) else set()
+    for url in _URL_IN_TEXT.findall(text):
+        pieces = split_url(url.rstrip("'\"),;"))
+        user, _, password = pieces.login.removesuffix("@").partition(":")
+        found |= {password, unquote(password)} if password else secrets_in("", user)
+        text = text.replace(url, pieces.query.lstrip("?"))
+    named = [(name, text), *((each[1] or each[2], each[4] or each[5]) for each in _NAMED_VALUE.finditer(text))]
+    found |= {value for inner, value in named[1:] if _SECRET_NAME.search(inner)}
+    labels = {value for inner, value in named if _NAME_OF_A_LABEL.search(inner)}
+    found |= {word for word in _WORD.findall(text) if _TOKEN.fullmatch(word) and word not in labels}
+    return set(filter(_can_be_secret, found))
+
+
+def pattern_of(words: Collection[str]) -> re.Pattern[str]:
+    """A short one counts only as a whole word."""
+    spelled = (
+        re.escape(word) if len(word) >= 8 else rf"(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])"
+        for word in sorted(words, key=len, reverse=True)
+    )
+    return re.compile("|".join(spelled))
+
+
+def mask_from_now_on(words: Collection[str]) -> None:
+    """Programs print a value of several lines one line at a time."""
+    _known.update(line.strip() for word in words for line in word.splitlines() if len(line.strip()) > _SHORTEST_SECRET)
+
+
+def masked(text: str, more: Collection[str] = ()) -> str:
+    """The one way for text into a log, a message, a check's result or a summary."""
+    present = [word for word in (*_known, *more) if word in text]
+    return pattern_of(present).sub("***", text) if present else text
+
+
+def masked_bytes(line: bytes) -> bytes:
+    return os.fsencode(masked(os.fsdecode(line))) if _known else line

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Protocol
 
 from sourcekiln import actions
+from sourcekiln.redaction import masked
 from sourcekiln.redaction import without_secrets as without_secrets
 
 _SECONDS_BETWEEN_PLAIN_LINES = 15
@@ -44,6 +45,7 @@ def to(reporter: Reporter | None) -> Iterator[None]:
 
 
 def _write(text: str) -> None:
+    text = masked(text)
     line = text + "\n"  # one write, so that the lines of two threads do not mix
     if reporter := _reporter.get():
         reporter.say(text)
@@ -77,7 +79,7 @@ def section(title: str) -> Iterator[None]:
 
 def note(text: str) -> None:
     if reporter := _reporter.get():
-        reporter.note(text)
+        reporter.note(masked(text))
         return
     _write(actions.command("notice", text) if actions.is_running() else "note:  " + text.replace("\n", "\n       "))
 

@@ -14,6 +14,7 @@ status=0
 smoke() {
   name=$1 program=$2
   shift 2
+  case "$*" in *"(withheld "*) printf 'not run, since an argument is secret: %s\n' "$name"; return ;; esac
   # Only its reports and its last lines are kept, however much it prints.
   output=$({ "$prefix/$program" "$@" 2>&1; echo $? >.ended; } | awk '
     /^kiln-check / { if (++reports <= 10000 || !seen[$2]++) print; next }

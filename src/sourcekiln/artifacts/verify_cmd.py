@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sourcekiln.model.recipe import Smoke
+from sourcekiln.withheld import has_mark
 
 
 def _quoted(word: str) -> str:
@@ -21,6 +22,9 @@ def _lines(number: int, smoke: Smoke) -> Iterator[str]:
     name, (program, *arguments) = _echoed(smoke.name), smoke.command
     if re.search(r"[\r\n\x1a]", "".join(smoke.command)):
         yield f"echo not run, since cmd cannot pass its arguments: {name}"
+        return
+    if has_mark(*arguments):
+        yield f"echo not run, since an argument is secret: {name}"
         return
     if smoke.needs_device:
         yield f"if not defined required echo not run without --require-device: {name}"

@@ -1,5 +1,6 @@
 """A folder as a wheel file, with the same bytes whenever it is written; and the reverse."""
 
+import shutil
 import stat
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from zipfile import ZIP_DEFLATED, ZipInfo
 
 from wheel.wheelfile import WheelFile
 
-from sourcekiln import files
+from sourcekiln import files, user_files
 from sourcekiln.artifacts.wheel_metadata import file_stem, read_headers
 from sourcekiln.store.archive import unpack
 
@@ -48,11 +49,12 @@ def write_wheel(info: Path, tags: Sequence[str], output: Path) -> Path:
     """Of the folder that holds the .dist-info folder `info`."""
     columns = zip(*(tag.split("-") for tag in tags), strict=True)
     name = "-".join([info.stem, *(".".join(sorted(set(column))) for column in columns)]) + ".whl"
-    output.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".", dir=output) as unfinished:  # WheelFile needs the final name
+    with TemporaryDirectory(dir=info.parents[1]) as unfinished:  # WheelFile needs the final name
         with _TimelessWheel(Path(unfinished, name), "w") as archive:
             for path in sorted(files.walk_files(info.parent), key=lambda path: path.is_relative_to(info)):
                 executable = bool(path.stat().st_mode & stat.S_IXUSR)
                 entry = _entry(path.relative_to(info.parent).as_posix(), executable=executable)
                 archive.writestr(entry, path.read_bytes())
-        return Path(unfinished, name).replace(output / name)
+        with user_files.saving(output / name) as scratch:
+            shutil.copyfile(Path(unfinished, name), scratch)
+    return output / name

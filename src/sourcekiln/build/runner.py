@@ -13,6 +13,7 @@ from sourcekiln.build.user_paths import UserPaths
 from sourcekiln.errors import KilnError
 from sourcekiln.model.recipe import BUILD
 from sourcekiln.model.workspace import Workspace
+from sourcekiln.redaction import masked
 
 _RUNNING = "running"
 """In a work tree: the session of the command that is at work there."""
@@ -77,7 +78,7 @@ class Runner(Struct, frozen=True):
 
         marker = self.space.work / _RUNNING
         with self.log.open("ab", buffering=0) as log:
-            words = [self.space.seen(word) for word in arguments]
+            words = [masked(self.space.seen(word)) for word in arguments]
             shown = process.quoted([report.without_secrets(word) if "://" in word else word for word in words])
             log.write(os.fsencode(f"$ {shown}\n"))
             status = process.stream(

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, fromstring, indent, tostring
 
-from sourcekiln import files
+from sourcekiln import user_files
 from sourcekiln.errors import UsageError
 from sourcekiln.model.check import Check
+from sourcekiln.redaction import masked
 
 _ELEMENTS = {"failed": "failure", "not-run": "skipped"}
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -21,7 +22,7 @@ def write_junit(path: Path, results: Mapping[str, Sequence[Check]]) -> None:
         counts = {"tests": len(checks), "failures": statuses.count("failed"), "skipped": statuses.count("not-run")}
         suite = SubElement(root, "testsuite", {"name": target} | {name: str(n) for name, n in counts.items()})
         for check in checks:
-            case = SubElement(suite, "testcase", classname=target, name=_NOT_XML.sub("", check.name))
+            case = SubElement(suite, "testcase", classname=target, name=_NOT_XML.sub("", masked(check.name)))
             detail = _NOT_XML.sub("", check.detail)
             if check.status in _ELEMENTS:
                 SubElement(case, _ELEMENTS[check.status], message=detail)
@@ -34,7 +35,7 @@ def write_junit(path: Path, results: Mapping[str, Sequence[Check]]) -> None:
         with path.open("ab") as stream:
             stream.write(content)
     else:
-        files.write_atomically(path.resolve(), content)
+        user_files.save(path, content)
 
 
 def _is_stream(path: Path) -> bool:

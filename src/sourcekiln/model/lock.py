@@ -1,15 +1,13 @@
 """kiln.lock: what each moving name stood for when it was first used."""
 
-import os
 import re
-import shutil
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 
-from sourcekiln import files
+from sourcekiln import files, user_files
 from sourcekiln.errors import UsageError
 from sourcekiln.model.validation import convert, require_format
 
@@ -162,8 +160,4 @@ def write_lock(path: Path, entries: list[Entry]) -> None:
     sections = [f"# Written by sourcekiln. `kiln lock --update` moves these pins.\nformat = {FORMAT}\n"]
     for entry in sorted(entries, key=lambda entry: (TABLES[type(entry)], entry.name)):
         sections.append(f"[[{TABLES[type(entry)]}]]\n" + tomli_w.dumps(msgspec.to_builtins(entry)))
-    target = Path(os.path.realpath(path))  # a link stays one
-    with files.replacing(target) as scratch:
-        scratch.write_bytes("\n".join(sections).encode())
-        if target.exists():
-            shutil.copymode(target, scratch)
+    user_files.save(path, "\n".join(sections).encode())

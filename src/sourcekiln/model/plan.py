@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sourcekiln import files
 from sourcekiln.errors import first_few
@@ -12,8 +13,9 @@ from sourcekiln.model.graph import dependencies_first
 from sourcekiln.model.lock import Package
 from sourcekiln.model.options import BuildOptions
 from sourcekiln.model.pinned import PinnedPart, PinnedPatch
-from sourcekiln.model.recipe import DOWNLOADS, SOURCE, Build, Recipe, Value, Variant
+from sourcekiln.model.recipe import DOWNLOADS, SOURCE, Build, Recipe, Smoke, Suite, Value, Variant
 from sourcekiln.model.target import Target
+from sourcekiln.withheld import Secret, marked, readable
 
 Stage = Literal["patch", "configure", "build", "install"]
 Inputs = dict[str, str]
@@ -81,6 +83,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     tools: tuple[PinnedPart, ...] = ()
     """Files that the build system pinned for its own use. They are no part of the source."""
     prebuilt: tuple[PinnedPart, ...] = ()
+    secrets: Mapping[str, Secret] = {}
+    """The words of its settings that must not leave this machine."""
+    private_files: Mapping[str, str] = {}
+    """The same for the files of its source: their names, by hash."""
 
     @property
     def target(self) -> str:
@@ -122,6 +128,18 @@ class Plan(Struct, frozen=True, kw_only=True):
         folders = (PurePosixPath(pinned.part.destination) for pinned in self.parts)
         return {folder.name: SOURCE / folder for folder in folders if str(folder.parent) == DOWNLOADS}
 
+    @property
+    def recorded_smoke(self) -> tuple[Smoke, ...]:
+        return tuple(replace(each, command=marked(each.command, self.secrets)) for each in self.build.smoke)
+
+    @property
+    def recorded_suites(self) -> tuple[Suite, ...]:
+        return tuple(replace(each, command=marked(each.command, self.secrets)) for each in self.build.suites)
+
+    @property
+    def is_confidential(self) -> bool:
+        return any(member.secrets or member.private_files for member in self.stack())
+
     def key(self, stage: Stage) -> str:
         return files.digest(self.inputs[stage])
 
@@ -132,7 +150,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     return [
-        f"{name}: {old.get(name, '(none)')} -> {new.get(name, '(none)')}"
+        f"{name}: {readable(name, old.get(name, '(none)'))} -> {readable(name, new.get(name, '(none)'))}"
         for name in {**old, **new}
         if old.get(name) != new.get(name)
     ]

@@ -14,6 +14,7 @@ from sourcekiln.model.plan import Inputs, Plan, differences, summarise
 from sourcekiln.model.workspace import staged_prefix
 from sourcekiln.pipeline import ready_made, stamps
 from sourcekiln.pipeline.smoke import check_install, failure_of
+from sourcekiln.planning.inputs import ENGINE_REVISION
 from sourcekiln.planning.session import Session
 from sourcekiln.store.shared_folder import shared_folder
 from sourcekiln.store.signatures import ENDING, TrustedKeys, sign, signature_of
@@ -81,7 +82,8 @@ class BinaryCache:
         """The inputs of the newest entries. A web server cannot list them, so a file does."""
         with self._session.store.scratch() as scratch, suppress(KilnError, msgspec.DecodeError):
             if self._folder.get(_RECENT.format(target), scratch / "recent"):
-                return msgspec.json.decode((scratch / "recent").read_bytes(), type=list[Inputs])
+                listed = msgspec.json.decode((scratch / "recent").read_bytes(), type=list[Inputs])
+                return [each for each in listed if each.get("engine") == ENGINE_REVISION]  # older ones withheld nothing
         return []
 
     def is_proven(self, plan: Plan) -> bool:

@@ -24,8 +24,12 @@ def with_other_machines(session: Session, plan: Plan, space: Workspace, local_jo
         report.note("remote-ccache and workers are not used, because network is 'off'")
         return space, slots
     if remote:
-        storage = _ccache_storage(remote) + ("|read-only=true" if options.get("cache_read_only") else "")
-        space = space.extended({"CCACHE_REMOTE_STORAGE": storage})
+        read_only = options.get("cache_read_only")
+        if plan.is_confidential and not read_only:
+            report.note(f"{plan.target} stores nothing in remote-ccache: a compiled file could hold one of its secrets")
+        storage = _ccache_storage(remote) + ("|read-only=true" if read_only or plan.is_confidential else "")
+        # A hit is copied into the local cache, where a build that is to be signed must not find it.
+        space = space.extended({"CCACHE_REMOTE_STORAGE": storage, "CCACHE_NAMESPACE": "unsigned"})
     if workers:
         from sourcekiln.pipeline.distcc import as_client
 

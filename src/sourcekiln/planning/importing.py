@@ -22,6 +22,7 @@ from sourcekiln.planning.definitions import fitting_backends, meanings_of, trans
 from sourcekiln.planning.refusals import MOST_DEFINITIONS, reason, sift
 from sourcekiln.planning.resolve import resolve_with
 from sourcekiln.planning.session import Session
+from sourcekiln.redaction import has_credentials, secrets_in
 from sourcekiln.settings.schema import RecipeTable
 
 _FROM_SHELL = "only a shell could fill it in, and nothing was run; write the value out"
@@ -97,7 +98,9 @@ def _known_value(word: Word) -> str | None:
 
 def _drop_what_is_the_machines(draft: Draft) -> None:
     for name, value in list(draft.defines.items()):
-        if _PATH.search(value):
+        if has_credentials(value) or secrets_in(name, value):
+            draft.drop(name, "it holds a secret, and the settings are no place for one; pass it with -D")
+        elif _PATH.search(value):
             draft.drop(name, "it names another machine's files, or MSVC's flags; `packages` gives a library")
         elif "-march=native" in value or "-mcpu=native" in value:
             draft.native_cpu = True

@@ -4,20 +4,22 @@ Every field of a plan is in a key unless HARMLESS gives the reason why not. One 
 its hash, so a new field cannot be forgotten.
 """
 
-import shlex
 from collections.abc import Iterator, Mapping
 
 import msgspec
 from msgspec import Struct
 
-from sourcekiln import files, report
+from sourcekiln import files
 from sourcekiln.accelerators import accelerator_of
+from sourcekiln.errors import first_few
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.plan import CONTENTS, Inputs, LiveFolder, Plan, Stage, Toolchain
-from sourcekiln.model.recipe import Build, Recipe, Variant, as_text
+from sourcekiln.model.recipe import Build, Recipe, Variant
 from sourcekiln.model.target import Target
+from sourcekiln.planning.users_text import UsersText
 from sourcekiln.sources.identity import source_identity
 from sourcekiln.store.tree import tree_hash
+from sourcekiln.withheld import marked
 
 ENGINE_REVISION = "3"
 """Raise it when a change to sourcekiln alters what the same inputs produce."""
@@ -40,6 +42,7 @@ HARMLESS: dict[type, dict[str, str]] = {
         "user_defines": "their values are in `defines`",
         "python": "it is the variant's interpreter",
         "inputs": "they are the key",
+        **dict.fromkeys(("secrets", "private_files"), "they are found in the other fields, and the key names them"),
         "notes": _SHOWN,
         **dict.fromkeys(("project", "prefix", "work"), _PLACE),
     },
@@ -84,20 +87,13 @@ def short(value: object) -> str:
     return files.digest(msgspec.to_builtins(value, enc_hook=str))[:16]
 
 
-def _shown(value: object) -> str:
-    """A manifest shows its inputs, so a URL's credentials go in by their hash."""
-    text = str(value)
-    safe = report.without_secrets(text) if "://" in text else text
-    return text if safe == text else f"{safe} (hidden part {short(text)})"
-
-
 def _unworded(plan: Plan) -> Iterator[tuple[str, str]]:
     holders: list[Struct] = [plan, plan.subject, plan.recipe, plan.variant, plan.build, plan.toolchain]
     for holder in holders:
         kind = next(each for each in HARMLESS if isinstance(holder, each))
         for field in holder.__struct_fields__:
             if field not in HARMLESS[kind] and field not in _WORDED[kind].split() and (value := getattr(holder, field)):
-                yield field.replace("_", " "), _shown(value) if isinstance(value, str) else short(value)
+                yield field.replace("_", " "), value if isinstance(value, str) else short(value)
 
 
 def folder_inputs(folders: Mapping[str, LiveFolder]) -> Inputs:
@@ -130,23 +126,20 @@ def _toolchain(plan: Plan, machine: Machine) -> Inputs:
     return inputs | ({"cpu": short(machine.cpu())} if plan.native_cpu else {})
 
 
-def _configuration(plan: Plan, machine: Machine) -> Inputs:
+def _configuration(plan: Plan, text: UsersText, machine: Machine) -> Inputs:
     variant, build = plan.variant, plan.build
     return {
         "engine": ENGINE_REVISION,
         "target": plan.subject.plain_name,
         "version": variant.version,
         "build type": variant.build_type,
-        **{f"option {name}": _shown(as_text(value)) for name, value in variant.options.items()},
         **accelerator_of(variant.backend).inputs(variant),
         **_toolchain(plan, machine),
         **{f"tool {tool.part.name}": f"sha256 {tool.sha256}" for tool in plan.tools},
         **{f"prebuilt {name}": words for name, words in source_identity(plan.prebuilt, ()).items()},
         "cmake folder": build.project_folder,
         **{f"depends on {each.subject.plain_name}": each.key("install") for each in plan.dependencies},
-        **{f"define {name}": _shown(as_text(value)) for name, value in sorted(plan.defines.items())},
-        **{f"env {name}": _shown(value) for name, value in sorted(build.env.items())},
-        **({"configure arguments": _shown(shlex.join(build.configure_args))} if build.configure_args else {}),
+        **text.recorded_settings(),
         "feature gate": short([{name: getattr(each, name) for name in _OF_A_GATE} for each in build.expect]),
         **({"paths taken out of": " ".join(build.records_paths)} if build.records_paths else {}),
         **dict(_unworded(plan)),
@@ -155,13 +148,15 @@ def _configuration(plan: Plan, machine: Machine) -> Inputs:
 
 def _installation(plan: Plan, smoke_sources: str | None) -> Inputs:
     build = plan.build
-    smoke_defines = {name: str(value) for name, value in build.smoke_defines.items()}
+    smoke_defines = {name: marked((name, str(value)), plan.secrets)[1] for name, value in build.smoke_defines.items()}
+    confidential = sorted({*(secret.setting for secret in plan.secrets.values()), *plan.private_files.values()})
     return {
         "install layout": INSTALL_LAYOUT,
         "bundled": short([build.public_packages, build.opened_libraries]),
-        "smoke": short([build.smoke, smoke_sources, smoke_defines, build.device_code]),
-        **({"test suites": short(build.suites)} if build.suites else {}),
+        "smoke": short([plan.recorded_smoke, smoke_sources, smoke_defines, build.device_code]),
+        **({"test suites": short(plan.recorded_suites)} if build.suites else {}),
         **({"wheel": short(build.wheel)} if build.wheel else {}),
+        **({"confidential": f"{first_few(confidential)} ({short(confidential)})"} if confidential else {}),
     }
 
 
@@ -174,10 +169,14 @@ class Read(Struct, frozen=True):
     smoke_sources: str | None
 
 
-def stage_inputs(plan: Plan, read: Read, machine: Machine) -> dict[Stage, Inputs]:
+def _steps(kind: str, steps: list[str], text: UsersText) -> Inputs:
+    return {f"{kind} {order}": text.recorded(kind, step) for order, step in enumerate(steps, 1)}
+
+
+def stage_inputs(plan: Plan, read: Read, text: UsersText, machine: Machine) -> dict[Stage, Inputs]:
     source = source_identity(plan.parts, plan.pinned_patches) | folder_inputs(plan.folders)
-    build = source | _configuration(plan, machine) | read.outside
-    build |= {f"before configure {order}": _shown(step) for order, step in enumerate(read.before_configure, 1)}
+    build = source | _configuration(plan, text, machine) | read.outside
+    build |= _steps("before configure", read.before_configure, text)
     install = build | _installation(plan, read.smoke_sources)
-    install |= {f"after install {order}": _shown(step) for order, step in enumerate(read.after_install, 1)}
+    install |= _steps("after install", read.after_install, text)
     return {"patch": source, "configure": build, "build": build, "install": install}

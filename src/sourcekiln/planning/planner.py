@@ -5,18 +5,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sourcekiln import files, report
+from sourcekiln import files
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.errors import UsageError
 from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.options import BuildOptions, Options, build_options
 from sourcekiln.model.plan import EDIT, Inputs, LiveFolder, Plan
 from sourcekiln.model.target import Target
+from sourcekiln.planning.definitions import untyped
 from sourcekiln.planning.inputs import Read, stage_inputs
 from sourcekiln.planning.outside_files import outside_inputs
 from sourcekiln.planning.resolve import Wanted, resolve
 from sourcekiln.planning.session import Session
 from sourcekiln.planning.step_inputs import describe_step
+from sourcekiln.planning.users_text import UsersText, private_files
 from sourcekiln.redaction import public_url
 from sourcekiln.sources.folders import list_source
 from sourcekiln.sources.identity import source_identity
@@ -38,6 +40,7 @@ def make_plan(session: Session, target: Target, given: Options) -> Plan:
 def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Plan:
     store, pins, machine, target = session.store, session.pins, session.machine, wanted.target
     variant, specs, locks = wanted.variant, wanted.specs, target.recipe.locks
+    text = UsersText(session, target.recipe, variant, wanted.build, wanted.defines)
     if variant.cross:
         packages = select_cross_tools(store, pins, variant, specs, locks)
     else:
@@ -74,7 +77,7 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Pl
         subject=target,
         variant=wanted.variant,
         build=wanted.build,
-        request=_portable(build_options(wanted.given), session.settings.project),
+        request=_portable(build_options(wanted.given), session.settings.project, text),
         parts=parts,
         pinned_patches=patches,
         edited=edited,
@@ -109,7 +112,9 @@ def with_inputs(session: Session, plan: Plan) -> Plan:
         tree_hash(list_source_folder(build.smoke_project, ())) if build.smoke_project else None,
     )
     step_files = frozenset(file for _, covered in (*before, *after) for file in covered)
-    return replace(plan, step_files=step_files, inputs=stage_inputs(plan, read, session.machine))
+    text = UsersText.of(session, plan)
+    plan = replace(plan, step_files=step_files, secrets=text.secrets, private_files=private_files(plan))
+    return replace(plan, inputs=stage_inputs(plan, read, text, session.machine))
 
 
 def _read_folder(
@@ -136,11 +141,7 @@ def _require_same_base(edited: Path, source: Inputs) -> None:
         )
 
 
-def _without_secrets(value: str | int) -> str | int:
-    return report.without_secrets(value) if isinstance(value, str) and "://" in value else value
-
-
-def _portable(request: BuildOptions, project: Path) -> BuildOptions:
+def _portable(request: BuildOptions, project: Path, text: UsersText) -> BuildOptions:
     """A manifest names the project's files as the project does, wherever it is checked out."""
 
     def portable(path: str) -> str:
@@ -151,7 +152,15 @@ def _portable(request: BuildOptions, project: Path) -> BuildOptions:
     if "patches" in request:
         request["patches"] = [portable(patch) for patch in request["patches"]]
     if "defines" in request:
-        request["defines"] = {name: _without_secrets(value) for name, value in request["defines"].items()}
+        request["defines"] = {
+            name: value if isinstance(value, bool) else text.recorded(f"define {untyped(name)}", value)
+            for name, value in request["defines"].items()
+        }
+    if "options" in request:
+        request["options"] = {
+            name: value if isinstance(value, bool) else text.recorded(f"option {name}", value)
+            for name, value in request["options"].items()
+        }
     if request.get("python"):
         request["python"] = portable(request["python"])
     return request

@@ -24,6 +24,7 @@ from sourcekiln.settings.toml_recipe import merged_tables
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Mode, Pins
 from sourcekiln.toolchain.machine import ThisMachine
+from sourcekiln.withheld import Withheld
 
 LAST_PREFIX = "last-prefix"
 """In a work tree: where it was last installed."""
@@ -95,6 +96,10 @@ class Session:
     @cached_property
     def pins(self) -> Pins:
         return Pins(self.settings.project, self.settings.home, self.pin_mode)
+
+    @cached_property
+    def withheld(self) -> Withheld:
+        return Withheld(self.settings.home, writes=not self.only_looks)
 
     @cached_property
     def never_source(self) -> frozenset[Path]:

@@ -51,6 +51,9 @@ class Registry:
     def names(self) -> list[str]:
         return sorted({*self._loaders, *self._installed, *self.from_files, *self._settings.recipes})
 
+    def is_built_in(self, name: str) -> bool:
+        return name in self._loaders and name not in self.from_files
+
     def _base(self, name: str) -> Recipe | None:
         if name in self.from_files:
             return self.from_files[name]

@@ -78,6 +78,7 @@ class ProjectTable(_ProjectOptions, frozen=True):
     default: str | None = None
     recipe_files: list[str] = []
     mirrors: list[str] = []
+    not_secret: list[str] = []
     conda_mirror: str | None = None
     debian_mirror: str | None = None
     recipes: dict[str, object] = {}

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from sourcekiln import files, report
+from sourcekiln import files, report, user_files
 from sourcekiln.errors import KilnError
 from sourcekiln.model.options import Network
 from sourcekiln.redaction import public_url, split_url, without_secrets
@@ -136,6 +136,10 @@ class Store(Struct, frozen=True):
         elif "://" in location:
             return None
         return self.project / os.path.expanduser(location)  # noqa: PTH111  (pathlib fails on an unknown user)
+
+    def is_private(self, blob: Blob) -> bool:
+        """Whether it comes from a file of this machine that not everybody may read."""
+        return any(map(user_files.is_private, filter(None, (self._local_file(name) for name, _ in blob.suppliers))))
 
     def holds(self, blob: Blob) -> bool:
         return any((self.root / place).is_file() for place in blob.places())

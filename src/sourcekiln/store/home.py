@@ -1,4 +1,4 @@
-"""Who is using KILN_HOME, so that `clean` takes nothing from under a run."""
+"""Who may look into KILN_HOME, and who is using it, so that `clean` takes nothing from under a run."""
 
 import os
 import sys
@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sourcekiln import user_files
+
 WORK_TREES = "work/" + "[0-9a-f]" * 12
 WINE = "wine"
+_WITH_COPIES = ("work", "store", "git", "ccache")
+"""The folders that hold copies of the user's sources, or what was made from them."""
 _FOUND = ".kiln-found"
 """Lists what was in the home before sourcekiln first used it."""
 
@@ -41,14 +45,26 @@ def _holding(home: Path, *, alone: bool) -> Iterator[bool]:
         os.close(descriptor)
 
 
+def close(home: Path) -> None:
+    for name in _WITH_COPIES:
+        if (home / name).is_dir() and not was_there_before(home, name):
+            user_files.close_folder(home / name)
+
+
 @contextmanager
-def using(home: Path) -> Iterator[None]:
+def using(home: Path, work_trees: Path) -> Iterator[None]:
+    """`work_trees` is this project's folder in it."""
     with suppress(OSError):  # whatever needs it will say why it cannot be made
         if not _has_been_used(home):
             home.mkdir(parents=True, exist_ok=True)
             found = b"\n".join(os.fsencode(entry.name) for entry in home.iterdir())
             with (home / _FOUND).open("xb") as listing:
                 listing.write(found)
+    with suppress(OSError):
+        for folder in (work_trees, home / "store", home / "git", home / "ccache"):
+            folder.mkdir(parents=True, exist_ok=True)
+    close(home)
+    user_files.close_folder(work_trees, even_to_its_team=True)
     with _holding(home, alone=False):
         yield
 

@@ -1,16 +1,14 @@
 """The project's kiln.lock in use: a name is looked up there, or resolved once and written there."""
 
-import os
 import re
-import sys
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from sourcekiln import files, report
+from sourcekiln import files, report, user_files
 from sourcekiln.errors import KilnError
 from sourcekiln.model.lock import TABLES, Entry, Pool, read_lock, write_lock
 from sourcekiln.redaction import public_url, split_url
@@ -59,7 +57,7 @@ class Pins:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """Hold the file against all other writers, whatever their KILN_HOME, and take in what they wrote."""
-        with _held(Path(os.path.realpath(self.path))):
+        with user_files.held(self.path):
             self._entries = self._read()
             yield
 
@@ -124,32 +122,6 @@ def _this_platform() -> str:
     from rattler import Subdir
 
     return str(Subdir.current())
-
-
-@contextmanager
-def _held(file: Path) -> Iterator[None]:
-    """The file itself is replaced by each write, so its folder carries the lock. Nothing is left there."""
-    with ExitStack() as held:
-        if not _lock_folder(file.parent, held):
-            from tempfile import gettempdir
-
-            from filelock import FileLock
-
-            held.enter_context(FileLock(Path(gettempdir(), f"kiln-{files.digest(str(file))[:32]}.lock"), mode=0o666))
-        yield
-
-
-def _lock_folder(folder: Path, held: ExitStack) -> bool:
-    """Windows and some network disks cannot."""
-    if sys.platform != "win32":
-        import fcntl
-
-        with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            held.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            return True
-    return False
 
 
 def lock_name(url: str) -> str:

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sourcekiln import process
+from sourcekiln import process, user_files
 from sourcekiln.errors import KilnError, UsageError
 
 NAMESPACE = "sourcekiln"
@@ -28,13 +28,14 @@ def _ssh_keygen(action: str) -> list[str]:
 def sign(file: Path, key: str) -> Path:
     if not Path(key).is_file():
         raise UsageError("signing-key names no file", "give it the path of a key, never the key itself")
-    signature_of(file).unlink(missing_ok=True)
-    done = process.capture([*_ssh_keygen("sign"), "-f", key, file.absolute()], timeout=_SECONDS)
+    with file.open("rb") as content:
+        done = process.capture([*_ssh_keygen("sign"), "-f", key], given=content, timeout=_SECONDS)
     if done.returncode:
         raise UsageError(
             f"cannot sign with {key}: {process.last_words(done)}",
             "name a private key without a passphrase, or the .pub file of a key that ssh-agent holds",
         )
+    user_files.save(signature_of(file), done.stdout)
     return signature_of(file)
 
 

@@ -3,17 +3,24 @@
 import json
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
-from sourcekiln import files, report
-from sourcekiln.errors import UsageError
+from sourcekiln import report, user_files
+from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.model.pinned import PinnedPart
 from sourcekiln.model.validation import convert
 from sourcekiln.planning.guessing import guess_recipe
-from sourcekiln.planning.source_names import read_source
+from sourcekiln.planning.session import Session
+from sourcekiln.planning.source_names import Source, read_source
+from sourcekiln.redaction import public_url, secrets_in, split_url
 from sourcekiln.settings.load import require_recipe_name
 from sourcekiln.settings.source_table import SourceTable, parts_from_tables
 from sourcekiln.sources.assemble import assemble
 from sourcekiln.sources.pinning import pin_source
+from sourcekiln.store.blobs import Store
+from sourcekiln.store.pins import Pins
 from sourcekiln.tasks.call import Call, Outcome
 
 
@@ -41,13 +48,49 @@ def _append(file: Path, text: str) -> None:
         tomllib.loads(new.decode("utf-8-sig"))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{file} cannot take another table: {error}", f"add this by hand:\n{text}") from None
-    with file.open("ab") as stream:
-        stream.write(new[len(old) :])
+    user_files.save(file, new)
+
+
+def _pinned(store: Store, pins: Pins, name: str, found: Source) -> PinnedPart:
+    version = found.version or "0"
+    parts = parts_from_tables(name, [convert(found.table, SourceTable, "the source")], version, version)
+    return pin_source(store, pins, parts, [])[0]
+
+
+def _public_source(text: str, session: Session) -> Source:
+    """Settings are committed, so a URL enters them without its credentials, and only if it works that way."""
+    pieces = split_url(text)
+    if not pieces.scheme or pieces.scheme.startswith("file:"):
+        return read_source(text, session)
+    user = pieces.login.partition(":")[0].removesuffix("@") if "ssh" in pieces.scheme else ""
+    address = pieces.scheme + (f"{user}@" if user else "") + pieces.place
+    query, _, fragment = pieces.query.partition("#")
+    if not query and text.partition("#")[0] == address:
+        return read_source(text, session)
+
+    def content_of(url: str) -> tuple[object, ...]:
+        with session.store.scratch() as scratch:
+            pinned = _pinned(session.store, Pins(scratch, session.store.home), "the source", read_source(url, session))
+        return pinned.tree, pinned.commit
+
+    harmless = "&".join(each for each in query[1:].split("&") if not secrets_in("", unquote(each)))
+    wanted = content_of(text)
+    for url in dict.fromkeys([address, f"{address}?{harmless}".removesuffix("?")]):
+        url += f"#{fragment}" if fragment else ""
+        with suppress(KilnError):
+            if url == text or content_of(url) == wanted:
+                if url != text:
+                    report.note("the URL gives the same source without its credentials or query, so they are left out")
+                return read_source(url, session)
+    raise UsageError(
+        f"{public_url(text)} needs its credentials, and the settings are no place for those",
+        "put the login in ~/.netrc or in git's credential helper; or download the archive, and add that file",
+    )
 
 
 def add(call: Call) -> Added:
     session, store = call.session, call.session.store
-    found = read_source(call.require_operand("add SOURCE"), session)
+    found = _public_source(call.require_operand("add SOURCE"), session)
     name = (
         call.flags.recipe[-1]
         if call.flags.recipe
@@ -57,10 +100,8 @@ def add(call: Call) -> Added:
     if name in session.registry.names():
         raise UsageError(f"there is a recipe {name} already", "give this one another name with --recipe NAME")
 
-    version = found.version or "0"
-    parts = parts_from_tables(name, [convert(found.table, SourceTable, "the source")], version, version)
     with store.scratch() as scratch:
-        (pinned,) = pin_source(store, session.pins, parts, [])
+        pinned = _pinned(store, session.pins, name, found)
         if not pinned.folder:
             assemble(store, [pinned], [], scratch, ())
         elif not pinned.folder.is_dir():
@@ -71,7 +112,7 @@ def add(call: Call) -> Added:
     table = {**({"version": found.version} if found.version else {}), "source": found.table, **guessed}
     heading = f"[{'' if file.name == 'kiln.toml' else 'tool.kiln.'}recipes.{json.dumps(name) if '+' in name else name}]"
     text = "\n".join([heading, *(f"{key} = {_toml(value)}" for key, value in table.items()), ""])
-    with files.locked(store.home, file):
+    with user_files.held(file):
         _append(file, text)
     report.say(f"added to {file}; `kiln install {name}-cpu` builds it")
-    return Added(name, file, report.without_secrets(text))
+    return Added(name, file, text)

@@ -43,10 +43,10 @@ class Cleaned(Outcome, frozen=True):
 
 
 def _bytes_of(limit: str) -> float:
-    spelled = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)b?", limit.lower())
+    spelled = re.fullmatch(r"(\d+(?:\.\d+)?) ?(b|[kmgt](i?)b?)", limit.lower())
     if not spelled:
-        raise UsageError(f"cannot read the size {limit!r}", "write it like 10GB or 500MB")
-    return float(spelled[1]) * 1000.0 ** " kmgt".index(spelled[2] or " ")
+        raise UsageError(f"the size {limit!r} is not a number with a unit", "write it like 10GB or 500MB")
+    return float(spelled[1]) * (1024.0 if spelled[3] else 1000.0) ** "bkmgt".index(spelled[2][0])
 
 
 def _sizes(path: Path, *, unshared: bool = False) -> dict[int, int]:
@@ -115,8 +115,8 @@ def _clean_home(home: Path, limit: float | None) -> dict[str, int]:
 
 def clean(call: Call) -> Cleaned:
     session, flags = call.session, call.flags
-    if flags.all or flags.limit:
-        return Cleaned(_clean_home(session.settings.home, _bytes_of(flags.limit) if flags.limit else None))
+    if flags.all or flags.limit is not None:
+        return Cleaned(_clean_home(session.settings.home, None if flags.limit is None else _bytes_of(flags.limit)))
     folders = sorted(filter(Path.is_dir, session.work_trees.glob("*")))
     if call.named:
         name = session.work_for(call.target).name

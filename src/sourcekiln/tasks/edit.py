@@ -5,10 +5,10 @@ import os
 from itertools import count
 from pathlib import Path
 
-from sourcekiln import files, report
+from sourcekiln import files, report, user_files
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.planning.planner import edit_base_file
-from sourcekiln.sources.assemble import assemble, copy_source_folder
+from sourcekiln.sources.assemble import assemble, blobs_of, copy_source_folder
 from sourcekiln.sources.diff import diff_trees
 from sourcekiln.sources.patches import apply_patch
 from sourcekiln.store.tree import encoded, list_folder
@@ -39,16 +39,18 @@ class Exported(Outcome, frozen=True):
 
 
 def edit(call: Call) -> Editing:
-    plan = call.plan
+    plan, store = call.plan, call.session.store
     folder = call.session.edit_folder(plan.target)
     if live := [pinned.folder for pinned in plan.parts if pinned.folder]:
         raise UsageError(f"the source of {plan.target} is the folder {live[0]}", "edit it there, and build again")
     if not plan.edited:
         arriving = files.fresh_folder(folder.with_name(f"{folder.name}.new"))
-        with call.session.store.scratch() as tree:
-            assemble(call.session.store, plan.parts, plan.pinned_patches, tree, ())
+        if any(map(store.is_private, blobs_of(store, plan.parts, plan.pinned_patches))):
+            user_files.close_folder(arriving, even_to_its_team=True)
+        with store.scratch() as tree:
+            assemble(store, plan.parts, plan.pinned_patches, tree, ())
             copy_source_folder(tree, arriving, ())
-        edit_base_file(folder).write_text(plan.key("patch"))
+        user_files.save(edit_base_file(folder), plan.key("patch").encode())
         arriving.rename(folder)
     return Editing(plan.target, folder)
 
@@ -72,6 +74,7 @@ def export(call: Call) -> Exported:
         assemble(store, plan.parts, plan.pinned_patches, whole, ())
         copy_source_folder(whole, before, ())
         leftovers = [path for pattern in _LEFTOVERS for path in plan.edited.rglob(pattern)]
+        leftovers += [plan.edited / name for name in plan.private_files.values()]
         copy_source_folder(plan.edited, after, {p for p in leftovers if not _has(before, plan.edited, p)})
         diff = diff_trees(before, after)
         if diff:
@@ -79,7 +82,7 @@ def export(call: Call) -> Exported:
             apply_patch(scratch / output.name, before)
             if list_folder(before) != list_folder(after):
                 raise KilnError(f"a patch cannot express this edit, so {plan.edited} stays as it is")
-            files.write_atomically(output, encoded(_PREAMBLE + diff))
+            user_files.save(output, encoded(_PREAMBLE + diff))
         is_all_exported = list_folder(plan.edited) == list_folder(after)
     if is_all_exported:
         files.remove_tree(plan.edited)

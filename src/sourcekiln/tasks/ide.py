@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from sourcekiln import files, report
+from sourcekiln import report, user_files
 from sourcekiln.build.user_paths import UserPaths
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.editor.database import Database, Entry
@@ -109,4 +109,4 @@ def _write(database: Path, entries: list[Entry], script: Path, commands: list[st
                 "move it away, or name another folder with --output",
             )
     for path, content in contents.items():
-        files.write_atomically(path, content)
+        user_files.save(path, content)

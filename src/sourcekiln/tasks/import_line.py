@@ -12,6 +12,7 @@ from sourcekiln.errors import UsageError, first_few
 from sourcekiln.planning import importing
 from sourcekiln.planning.cmake_line import LONGEST, read_cmake_line
 from sourcekiln.planning.session import Session
+from sourcekiln.redaction import masked, secrets_in
 from sourcekiln.tasks.call import Call, Outcome
 
 
@@ -52,8 +53,12 @@ def _settings(session: Session, recipe: str, found: importing.Import) -> dict[st
     return old | {"default": found.target, "recipes": old.get("recipes", {}) | {recipe: table}}
 
 
+def _public(text: str) -> str:
+    return masked(report.without_secrets(text), secrets_in("", text))
+
+
 def _comment(text: str, indent: str = "") -> Iterator[str]:
-    plain = "".join(each if each.isprintable() else " " for each in report.without_secrets(text))
+    plain = "".join(each if each.isprintable() else " " for each in text)
     start = f"# {indent}"
     yield from textwrap.wrap(
         plain, 110, initial_indent=start, subsequent_indent=start, break_long_words=False, break_on_hyphens=False
@@ -81,9 +86,12 @@ def import_line(call: Call) -> Imported:
         raise UsageError("import needs one --recipe NAME", f"choose from: {names}; `kiln add` makes one of your own")
     recipe = session.registry.recipe(call.flags.recipe[0])
     found = importing.import_line(session, recipe, read_cmake_line(_read(name, session)))
+    found = found._replace(
+        dropped={_public(part): _public(why) for part, why in found.dropped.items()},
+        notes=list(map(_public, found.notes)),
+    )
     text = tomli_w.dumps(_settings(session, recipe.name, found)) + "".join(f"{line}\n" for line in _comments(found))
     if found.dropped:
         parts = (part.partition("=")[0] for part in found.dropped)
         report.note(f"dropped {first_few(parts, 12)}; the comments at the end give the reasons")
-    dropped = {report.without_secrets(part): why for part, why in found.dropped.items()}
-    return Imported(found.target, text, found.taken, dropped)
+    return Imported(found.target, text, found.taken, found.dropped)

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from msgspec import structs
 
 from sourcekiln import files, report
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import take_out
-from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.manifest import Manifest, read_manifest
 from sourcekiln.model.options import Options, build_options
 from sourcekiln.model.plan import differences, summarise
@@ -22,6 +22,7 @@ from sourcekiln.planning.session import last_prefix
 from sourcekiln.settings.load import anchored
 from sourcekiln.tasks.building import advance
 from sourcekiln.tasks.call import Call, Checked, Outcome
+from sourcekiln.withheld import has_mark
 
 
 class Install(NamedTuple):
@@ -64,7 +65,18 @@ def _existing(call: Call) -> Install | None:
 
 
 def request_of(call: Call, manifest: Manifest) -> Options:
-    return anchored(cast(Options, manifest.request), call.session.settings.project)
+    """The options that made an install, with what its manifest withholds."""
+    request: dict[str, Any] = dict(manifest.request)
+    for table, flag in (("defines", "-D"), ("options", "-o")):
+        if table in request:
+            restored = {n: call.session.withheld.restored(v) if has_mark(v) else v for n, v in request[table].items()}
+            request[table] = restored | cast(dict[str, Any], call.session.given).get(table, {})
+            if unknown := [f"{flag} {name}" for name, value in request[table].items() if has_mark(value)]:
+                raise KilnError(
+                    f"{manifest.target} was built with {first_few(unknown)}, whose value this machine does not know",
+                    "pass it again",
+                )
+    return anchored(cast(Options, request), call.session.settings.project)
 
 
 def find_install(call: Call, *, or_build: bool) -> Install:
@@ -96,7 +108,8 @@ def _say_what_changed(call: Call, found: Install) -> None:
 
 
 def _interpreter(call: Call, found: Install) -> Path | None:
-    python = call.session.options_of(found.target, request_of(call, found.manifest)).get("python")
+    request = anchored(cast(Options, found.manifest.request), call.session.settings.project)
+    python = call.session.options_of(found.target, request).get("python")
     return Path(python) if python and found.manifest.wheel else None
 
 

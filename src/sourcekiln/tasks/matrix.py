@@ -20,6 +20,7 @@ from sourcekiln.model.recipe import BACKENDS
 from sourcekiln.model.target import Target
 from sourcekiln.planning.resolve import Wanted, resolve
 from sourcekiln.planning.session import Session
+from sourcekiln.planning.users_text import UsersText
 from sourcekiln.sources.patch_files import patch_fingerprint
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.toolchain.packages import BASE_LOCKS, BUILD_SYSTEM_LOCKS
@@ -79,17 +80,12 @@ def _hash_if_there(path: Path) -> str:
 def _described(session: Session, wanted: Wanted) -> list[object]:
     folders = filter(None, (BASE_LOCKS, BUILD_SYSTEM_LOCKS, wanted.target.recipe.locks))
     locks = [session.settings.project / "kiln.lock", *(f / f"{wanted.target.platform}.lock" for f in folders)]
+    variant, build = wanted.variant, wanted.build
+    text = UsersText(session, wanted.target.recipe, variant, build, wanted.defines)
     return [
-        repr(
-            (
-                wanted.variant,
-                wanted.parts,
-                (*wanted.specs, *wanted.linked_specs),
-                sorted(wanted.defines.items()),
-                wanted.build.configure_args,
-                wanted.build.env,
-            )
-        ),
+        repr((replace(variant, defines={}, options={}), (*wanted.specs, *wanted.linked_specs))),
+        repr(wanted.parts),
+        text.recorded_settings(),
         list(map(patch_fingerprint, wanted.patches)),
         list(map(_hash_if_there, locks)),
     ]

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from sourcekiln import files, report
+from sourcekiln import files, report, user_files
 from sourcekiln.artifacts.package import lay_out_package, smoke_only
 from sourcekiln.artifacts.prefix import relocate_in_place
 from sourcekiln.errors import KilnError, UsageError, first_few
@@ -77,7 +77,9 @@ def _write_archive(call: Call, prefix: Path, stack: list[Manifest], output: Path
         modes |= {name: r.mode for each in stack for name, r in each.files.items() if r.link is None}
         names = [path.relative_to(folder).as_posix() for path in files.walk_files(folder)]
         is_zip = manifest.platform == "win-64"
-        with files.replacing(made := output / f"{name}.{'zip' if is_zip else 'tar.gz'}") as archive:
+        made = output / f"{name}.{'zip' if is_zip else 'tar.gz'}"
+        has_private_files = any(record.private_mode for each in stack for record in each.files.values())
+        with user_files.saving(made, private=has_private_files) as archive:
             if is_zip:
                 zip_files(folder, [*empty, *names], archive, name, modes)
             else:

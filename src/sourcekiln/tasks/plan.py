@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-from sourcekiln import report
 from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.plan import Plan, summarise
-from sourcekiln.model.recipe import as_text
 from sourcekiln.pipeline import stamps
 from sourcekiln.pipeline.run import Pipeline
 from sourcekiln.pipeline.stages import up_to
 from sourcekiln.sources.origins import describe
 from sourcekiln.tasks.call import Call, Outcome
+from sourcekiln.withheld import readable
 
 _HEADLINE_PACKAGES = ("gcc_impl", "clangxx", "sysroot", "cmake", "cuda-nvcc", "cudnn")
 
@@ -53,6 +52,10 @@ class Planned(Outcome, frozen=True):
     stale: dict[str, list[str]]
     """Why, for each stage. Nothing for one that is current."""
 
+    def _shown(self, kind: str) -> dict[str, str]:
+        inputs = self.plan.inputs["configure"].items()
+        return {name.partition(" ")[2]: readable(name, text) for name, text in inputs if name.startswith(f"{kind} ")}
+
     def _sections(self) -> dict[str, list[str]]:
         plan, cuda = self.plan, self.plan.variant.cuda
         return {
@@ -65,9 +68,7 @@ class Planned(Outcome, frozen=True):
             "cuda": [f"{cuda.toolkit}, for {' '.join(cuda.architectures.spelled())}"] if cuda else [],
             "sandbox": ["on" if plan.toolchain.sandboxed else "off"],
             **{heading: text.splitlines() for heading, text in plan.build.summary.items()},
-            "defines": [
-                report.without_secrets(f"{name}={as_text(value)}") for name, value in sorted(plan.defines.items())
-            ],
+            "defines": [f"{name}={value}" for name, value in self._shown("define").items()],
             "prefix": [str(plan.prefix)],
         }
 
@@ -80,15 +81,15 @@ class Planned(Outcome, frozen=True):
             yield from (f"  {heading if index == 0 else '':10} {entry}" for index, entry in enumerate(entries))
 
     def data(self) -> dict[str, object]:
-        plan = self.plan
+        plan, options = self.plan, self._shown("option")
         return {
             **self._sections(),
             "version": plan.variant.version,
             "key": plan.key("install"),
-            "options": plan.variant.options,
+            "options": {n: options[n] if isinstance(v, str) else v for n, v in plan.variant.options.items()},
             "cuda": plan.variant.cuda,
             "sandbox": plan.toolchain.sandboxed,
-            "defines": {name: plan.inputs["configure"][f"define {name}"] for name, value in plan.defines.items()},
+            "defines": self._shown("define"),
             "prefix": str(plan.prefix),
             "work": str(plan.work),
             "stale": {stage: why for stage, why in self.stale.items() if why},

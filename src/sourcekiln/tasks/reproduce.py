@@ -21,6 +21,7 @@ from sourcekiln.pipeline.run import Pipeline
 from sourcekiln.pipeline.trying_the_sandbox import tried_plan
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.installed import find_install, request_of
+from sourcekiln.withheld import Withheld, has_mark
 
 _ISOLATION = ("sandbox", "work root", "paths taken out of")
 _RELEASE = ("engine", "install layout")
@@ -34,6 +35,7 @@ _WORDED_ANEW = (
     "after install",
     "folder",
     "harmless",
+    "confidential",
     "reads ",
 )
 """What another release may name differently, or not at all."""
@@ -94,20 +96,26 @@ def _options(call: Call, manifest: Manifest) -> Options:
     """What was asked then, with all that was detected or defaulted made explicit."""
     inputs, options = manifest.inputs, request_of(call, manifest)
     options |= {"version": manifest.version, "toolchain": manifest.toolchain}
-    options["options"] = {name[7:]: value for name, value in inputs.items() if name.startswith("option ")}
+    recorded = {name[7:]: value for name, value in inputs.items() if name.startswith("option ") and not has_mark(value)}
+    options["options"] = {**recorded, **options.get("options", {})}
     if (build_type := inputs.get("build type", inputs.get("define CMAKE_BUILD_TYPE"))) in get_args(BuildType):
         options["build_type"] = cast(BuildType, build_type)
     if manifest.glibc:
         options["glibc"] = manifest.glibc
     if manifest.cuda:
         options |= manifest.cuda.options()
+    given = call.session.given.copy()
+    given["defines"] = options.get("defines", {}) | given.get("defines", {})
+    given["options"] = options["options"] | given.get("options", {})
     if inputs.get("sandbox") == "off":
         options |= {"sandbox": "off", "work_root": inputs.get("work root", "")}
-    return options | call.session.given
+    return options | given
 
 
-def _require_same_inputs(manifest: Manifest, plan: Plan) -> None:
-    changes = differences(manifest.inputs, plan.inputs["install"])
+def _require_same_inputs(manifest: Manifest, plan: Plan, withheld: Withheld) -> None:
+    now = plan.inputs["install"]
+    in_clear = {name: text for name, text in now.items() if withheld.restored(text) == manifest.inputs.get(name)}
+    changes = differences(manifest.inputs | in_clear, now)  # an earlier release withheld nothing
     if any(change.startswith(_RELEASE) for change in changes):
         changes = [change for change in changes if not change.startswith(_WORDED_ANEW)]
     for names, meaning in (
@@ -171,7 +179,7 @@ def reproduce(call: Call) -> Reproduced:
     target, first, manifest = _reference(call)
     session, options = call.session, _options(call, manifest)
     plan = tried_plan(session, target, options)
-    _require_same_inputs(manifest, plan)
+    _require_same_inputs(manifest, plan, session.withheld)
     folder = session.work_trees / f"{plan.work.name}.reproduce"
     with files.locked(session.settings.home, folder):
         second = _build_again(call, plan, options, files.fresh_folder(folder))

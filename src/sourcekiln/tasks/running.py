@@ -33,7 +33,9 @@ def guarded(name: str, call: Call, started: float) -> Iterator[None]:
     session = call.session
     with plain_errors(), deadline(session.options.get("deadline"), started), ExitStack() as held:
         if not (TASKS[name].only_looks or session.only_looks):
-            held.enter_context(home.using(session.settings.home))
+            held.enter_context(home.using(session.settings.home, session.work_trees))
+        elif not session.only_looks:
+            held.callback(home.close, session.settings.home)  # `plan` fetches what it must pin
         yield
 
 

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from sourcekiln import files, report
+from sourcekiln import files, report, user_files
 from sourcekiln.sources.assemble import blobs_of
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.toolchain import conda
@@ -27,10 +27,10 @@ def vendor(call: Call) -> Vendored:
         packages = {package for each in toolchains for package in (*each.packages, *each.linked, *each.helpers)}
         blobs += [conda.blob_of(store, package) for package in sorted(packages)]
     copies = []
-    for stored in dict.fromkeys(store.obtain_all(blobs, "vendor")):
+    for stored, blob in dict(zip(store.obtain_all(blobs, "vendor"), blobs, strict=True)).items():
         copies.append(copy := store.vendor / stored.relative_to(store.root))
         if not copy.is_file() or files.sha256_of(copy) != files.sha256_of(stored):
-            with files.replacing(copy) as scratch:
+            with user_files.saving(copy, private=store.is_private(blob)) as scratch:
                 shutil.copyfile(stored, scratch)
     if not call.flags.packages and call.plan.toolchain.locked:
         report.note("--packages adds the toolchain, for a machine that has never been online")

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from sourcekiln import files
+from sourcekiln import files, user_files
 from sourcekiln.errors import UsageError
 
 _MARK = ".kiln-work-root"
@@ -21,6 +21,7 @@ def require_ours(root: Path) -> None:
             (root / _MARK).touch()
     except PermissionError:
         raise UsageError(f"cannot write to the work root {root}", "create it, and make it yours") from None
+    user_files.close_folder(root)
 
 
 def belongs_to(root: Path, work: Path) -> bool:
