@@ -1,14 +1,17 @@
-"""The one way to run a program: an argument list, never a shell."""
+"""The one way to run a program: an argument list, never a shell. What it leaves behind ends with it."""
 
+import marshal
 import os
 import shlex
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path, PurePath
 from typing import IO
 
@@ -17,6 +20,8 @@ from sourcekiln.errors import KilnError
 
 Arguments = Sequence[str | PurePath]
 _LONGEST_LINE = 1 << 16
+_MIND_THEIR_OWN = ("bwrap", "patchelf", "git", "wine", "wine64")
+"""The first two leave nothing. What the others leave serves the user's other programs too, and ends by itself."""
 
 
 class TookTooLong(KilnError):
@@ -55,27 +60,36 @@ def raise_if_stopped() -> None:
             raise each._reason
 
 
+def pause(seconds: float) -> None:
+    """A sleep that ends when the work is stopped."""
+    limit = time.monotonic() + seconds
+    while (left := limit - time.monotonic()) > 0:
+        raise_if_stopped()
+        time.sleep(min(left, 0.2))
+
+
 def quoted(arguments: Arguments) -> str:
     return shlex.join(map(str, arguments))
 
 
 @contextmanager
 def _started(
-    arguments: Arguments, cwd: Path | None, env: Mapping[str, str] | None, stdin: int, stderr: int
+    arguments: Arguments, cwd: Path | None, env: Mapping[str, str] | None, streams: tuple[int, int, int]
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """Start a program in its own process group, and end that group if the block is left early."""
+    """Start a program in its own session. What it started ends when it does, or when the block is left early."""
+    words = [str(argument) for argument in arguments]
+    stdin, stdout, stderr = streams
+    start = partial(subprocess.Popen, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True)
+    may_leave_some = Path(words[0]).name not in _MIND_THEIR_OWN
     try:
-        child = subprocess.Popen(
-            [str(argument) for argument in arguments],
-            cwd=cwd,
-            env=env,
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-            start_new_session=True,
-        )
+        if may_leave_some and sys.platform == "linux":
+            child = _under_a_keeper(start, words, os.environ if env is None else env)
+        else:
+            child = start(words, env=env)
+            if may_leave_some:
+                threading.Thread(target=_end_group_afterwards, args=[child], daemon=True).start()
     except (OSError, ValueError) as error:  # the second is for a NUL in an argument
-        raise KilnError(f"cannot run {arguments[0]}: {getattr(error, 'strerror', error)}") from None
+        raise KilnError(f"cannot run {arguments[0]}: {getattr(error, 'strerror', None) or error}") from None
     with child:
         try:
             for each in _scopes.get():
@@ -89,6 +103,34 @@ def _started(
         finally:
             for each in _scopes.get():
                 each._children.discard(child)
+
+
+def _under_a_keeper(
+    start: Callable[..., "subprocess.Popen[bytes]"], words: list[str], env: Mapping[str, str]
+) -> "subprocess.Popen[bytes]":
+    import socket
+
+    variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
+    request = marshal.dumps(([os.fsencode(word) for word in words], variables))
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            keeper = [sys.executable, "-I", "-S", Path(__file__).with_name("keeper.py")]
+            child = start([*keeper, str(theirs.fileno()), str(os.getpid())], pass_fds=[theirs.fileno()])
+        try:
+            ours.sendall(request)
+            if refusal := ours.recv(1000):
+                raise OSError(refusal.decode())
+        except BaseException:
+            with child:
+                _end_group(child)
+            raise
+    return child
+
+
+def _end_group_afterwards(child: "subprocess.Popen[bytes]") -> None:
+    child.wait()
+    _end_group(child)
 
 
 def _end_group(child: "subprocess.Popen[bytes]") -> None:
@@ -119,7 +161,8 @@ def stream(
     timeout: float | None = None,
 ) -> int:
     """Run a program whose output may be of any size, and return its exit status."""
-    with scope() as own, _started(arguments, cwd, env, subprocess.DEVNULL, subprocess.STDOUT) as child:
+    streams = subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT
+    with scope() as own, _started(arguments, cwd, env, streams) as child:
         assert child.stdout
         on_start(child.pid)
         limit = threading.Timer(timeout or 0, own.stop, [_too_long(arguments, timeout or 0)])
@@ -154,20 +197,42 @@ def capture(
 
     `timeout` limits its whole run. `silence` limits the time in which it prints nothing.
     """
-    stdin, given = (subprocess.PIPE, given) if isinstance(given, bytes) else (given.fileno(), b"")
-    with _started(arguments, cwd, env, stdin, subprocess.PIPE) as child:
+    finished = threading.Event()
+
+    def watch(own: Scope) -> None:
         started, heard = time.monotonic(), 0
-        while True:
+        while not finished.wait(silence or timeout):
+            so_far = sum(os.fstat(each.fileno()).st_size for each in (stdout, stderr))
+            if timeout and time.monotonic() - started >= timeout:
+                own.stop(_too_long(arguments, timeout))
+            elif silence and so_far == heard:
+                own.stop(TookTooLong(f"{Path(arguments[0]).name} made no progress for {silence:.0f} seconds"))
+            heard = so_far
+
+    # Files, since a pipe stays open for as long as any program that has inherited it.
+    with _nameless_file() as typed, _nameless_file() as stdout, _nameless_file() as stderr, scope() as own:
+        if isinstance(given, bytes):
+            typed.write(given)
+            typed.seek(0)
+            given = typed
+        with _started(arguments, cwd, env, (given.fileno(), stdout.fileno(), stderr.fileno())) as child:
+            if timeout or silence:
+                threading.Thread(target=watch, args=[own], daemon=True).start()
             try:
-                stdout, stderr = child.communicate(given, silence or timeout)
-                return subprocess.CompletedProcess(child.args, child.returncode, stdout, stderr)
-            except subprocess.TimeoutExpired as waited:
-                if timeout and time.monotonic() - started >= timeout:
-                    raise _too_long(arguments, timeout) from None
-                so_far = len(waited.stdout or b"") + len(waited.stderr or b"")
-                if so_far == heard and os.name != "nt":  # Windows does not tell what has arrived
-                    raise TookTooLong(f"{Path(arguments[0]).name} made no progress for {silence:.0f} seconds") from None
-                given, heard = b"", so_far
+                status = child.wait()
+            finally:
+                finished.set()
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(list(map(str, arguments)), status, stdout.read(), stderr.read())
+
+
+def _nameless_file() -> IO[bytes]:
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):  # works on a full disk too
+        return os.fdopen(os.memfd_create("kiln"), "w+b")
+    from tempfile import TemporaryFile
+
+    return TemporaryFile()
 
 
 def last_words(result: "subprocess.CompletedProcess[bytes]", lines: int = 8) -> str:
