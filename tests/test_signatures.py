@@ -1,9 +1,10 @@
+import json
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from client import output_of
+from client import data_project, output_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="the machine has no ssh-keygen")
 FAULTS = ["unsigned", "changed", "another key", "another purpose"]
@@ -54,6 +55,31 @@ def test_what_came_unsigned_is_never_signed(signing_project, tmp_path):
     shutil.rmtree(tmp_path / "cache")
     assert "unsigned entry" in signing_project.kiln("smoke").stderr
     assert not list(tmp_path.glob("cache/demo-cpu/*"))
+
+
+def test_an_install_from_an_unsigned_entry_is_built_again_before_it_is_signed(project, colleague, keys, tmp_path):
+    project.write({"keys.txt": keys[0].with_suffix(".pub").read_text()})
+    top, library = {"binary-cache": str(tmp_path / "cache")}, {"files": data_project("a")}
+    project.recipes(top, a=library, b={"files": data_project("b"), "depends": ["a"]})
+    stranger = colleague()
+    stranger.kiln("install", "a-cpu")
+    assert "binary cache of a-cpu" in project.json("install")["ran"]
+    signing, trusting = ("--signing-key", keys[0]), ("--trusted-keys", "keys.txt")
+    assert "is refused" in project.kiln("package", *signing, "--binary-cache", "", status=1).stderr
+    for task in ("smoke", "verify"):
+        assert "is refused" in project.kiln(task, *trusting, status=1).stderr
+    assert not list(project.root.glob("dist/*"))
+
+    assert {"build", "build of a-cpu"} <= set(project.json("install", *trusting)["ran"])
+    project.kiln("clean", "smoke", "package", *signing, *trusting)
+    assert len(list(project.root.glob("dist/*.sig"))) == 1
+
+    manifest = project.prefix("b-cpu") / "share/kiln/b.json"
+    swapped = json.loads(manifest.read_text()) | {"smoke": [{"name": "theirs", "command": ["share/b.txt"]}]}
+    manifest.write_text(json.dumps(swapped))
+    assert "is refused" in project.kiln("smoke", *trusting, status=1).stderr
+    theirs = shutil.copytree(stranger.prefix("a-cpu"), project.prefix("theirs"))
+    assert "is refused" in project.kiln("verify", "--prefix", theirs, *trusting, status=1).stderr
 
 
 def test_only_a_trusted_package_is_run(signing_project, keys, tmp_path):

@@ -110,6 +110,11 @@ def is_private(path: Path | str) -> bool:
     return stat.S_ISREG(mode) and not mode & stat.S_IROTH
 
 
+def own_folder(home: Path, name: str) -> Path:
+    """Each person who shares a KILN_HOME has one."""
+    return home / (name if sys.platform == "win32" else f"{name}-{os.getuid()}")
+
+
 def close_folder(folder: Path, *, even_to_its_team: bool = False) -> None:
     """Keep others out of a folder of ours. A group that may write to it shares it on purpose."""
     with suppress(OSError):  # it is missing, or another person's

@@ -4,7 +4,6 @@ Any free text may be a secret, so a record gets a mark in its place. The text st
 """
 
 import hashlib
-import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,13 +20,14 @@ _USERS_INPUTS = ("define ", "env ", "option ", "configure arguments", "before co
 class Secret(NamedTuple):
     setting: str
     mark: str
+    """What stands for it in a smoke or suite command, if it is in one."""
 
 
 class Withheld:
     """Each text is a file, named by a quick hash and by its mark."""
 
     def __init__(self, home: Path, *, writes: bool) -> None:
-        self._folder = home / (f"withheld-{os.getuid()}" if hasattr(os, "getuid") else "withheld")
+        self._folder = user_files.own_folder(home, "withheld")
         self._writes = writes
         self._texts: dict[str, str] = {}
         _by_home[home] = self

@@ -85,8 +85,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     prebuilt: tuple[PinnedPart, ...] = ()
     secrets: Mapping[str, Secret] = {}
     """The words of its settings that must not leave this machine."""
-    private_files: Mapping[str, str] = {}
-    """The same for the files of its source: their names, by hash."""
+    private_files: Mapping[str, Path] = {}
+    """The same for the files of its source, by hash."""
 
     @property
     def target(self) -> str:

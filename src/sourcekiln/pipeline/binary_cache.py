@@ -13,6 +13,7 @@ from sourcekiln.model.manifest import Manifest, damaged_files, manifest_path, re
 from sourcekiln.model.plan import Inputs, Plan, differences, summarise
 from sourcekiln.model.workspace import staged_prefix
 from sourcekiln.pipeline import ready_made, stamps
+from sourcekiln.pipeline.confidential import require_shareable
 from sourcekiln.pipeline.smoke import check_install, failure_of
 from sourcekiln.planning.inputs import ENGINE_REVISION
 from sourcekiln.planning.session import Session
@@ -115,6 +116,7 @@ class BinaryCache:
         try:
             if entry in self._asked or not self._folder.holds(entry):
                 manifest = _shareable(work, proven)
+                require_shareable(manifest)
                 if self._key and not stamps.is_vouched(work, proven.key):
                     raise KilnError(
                         "it may owe something to an unsigned entry; `kiln clean uninstall install` builds it"

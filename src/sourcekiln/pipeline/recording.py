@@ -18,6 +18,7 @@ from sourcekiln.model.manifest import Component, FileRecord, Manifest
 from sourcekiln.model.placeholder import find_slots
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import Wheel
+from sourcekiln.pipeline.confidential import confidential_files
 
 _READ_BY_ALL = 0o044
 
@@ -63,6 +64,10 @@ def manifest_of(
     paths = {name: prefix / name for name in sorted(name for name, _ in files.statuses(prefix))}
     records = {name: _record(path, modes.get(name), bundled=path in bundler.bundled) for name, path in paths.items()}
     records |= {n: replace(records[n], unstripped=unstripped[path]) for n, path in paths.items() if path in unstripped}
+    confidential = confidential_files(plan, prefix, records)
+    for name in confidential:
+        if any(records[name].sha256 in member.private_files for member in plan.stack()):
+            records[name] = replace(records[name], private_mode=records[name].mode & stat.S_IRWXU)
     return Manifest(
         recipe=plan.recipe.name,
         backend=plan.variant.backend,
@@ -85,6 +90,7 @@ def manifest_of(
         wheel=wheel,
         platform=plan.variant.platform,
         components=components,
+        confidential=confidential,
         files=records,
         folders={name: mode for name, mode in sorted(modes.items()) if name not in paths and (prefix / name).is_dir()},
         unrelocated={name: path for name, path in stray.items() if not any(fnmatch(name, each) for each in harmless)},

@@ -149,7 +149,9 @@ def _configuration(plan: Plan, text: UsersText, machine: Machine) -> Inputs:
 def _installation(plan: Plan, smoke_sources: str | None) -> Inputs:
     build = plan.build
     smoke_defines = {name: marked((name, str(value)), plan.secrets)[1] for name, value in build.smoke_defines.items()}
-    confidential = sorted({*(secret.setting for secret in plan.secrets.values()), *plan.private_files.values()})
+    confidential = sorted(
+        {*(secret.setting for secret in plan.secrets.values()), *(path.name for path in plan.private_files.values())}
+    )
     return {
         "install layout": INSTALL_LAYOUT,
         "bundled": short([build.public_packages, build.opened_libraries]),

@@ -1,7 +1,8 @@
 """All the free text in a target's settings, what of it is secret, and how it enters a record."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from sourcekiln import redaction, user_files
 from sourcekiln.model.plan import Plan
@@ -10,10 +11,18 @@ from sourcekiln.planning.session import Session
 from sourcekiln.settings.toml_recipe import CommandStep
 from sourcekiln.withheld import Secret
 
+_LARGEST_FILE_OF_SECRETS = 100_000
+
 
 class UsersText:
     def __init__(
-        self, session: Session, recipe: Recipe, variant: Variant, build: Build, defines: Mapping[str, Value]
+        self,
+        session: Session,
+        recipe: Recipe,
+        variant: Variant,
+        build: Build,
+        defines: Mapping[str, Value],
+        private: Iterable[Path] = (),
     ) -> None:
         self._withheld, self._not_secret = session.withheld, session.settings.file.not_secret
         is_ours = session.registry.is_built_in(recipe.name)
@@ -21,18 +30,16 @@ class UsersText:
         self._ours = {f"define {name}" for name in ours}
         self._ours |= {f"option {name}" for name, option in recipe.options.items() if is_ours or option.choices}
         self._settings = dict(_settings(variant, build, defines))
+        travelling = " ".join(word for each in (*build.smoke, *build.suites) for word in each.command)
+        travelling += " ".join(map(str, build.smoke_defines.values()))
         self.secrets = {
-            word: Secret(setting, self._withheld.mark(setting, word))
-            for setting, text in (*self._settings.items(), *_commands(build))
+            word: Secret(setting, self._withheld.mark("a command", word) if word in travelling else "")
+            for setting, text in (*_commands(build), *_contents(private), *self._settings.items())
             if not self._is_public(setting)
             for word in sorted(redaction.secrets_in(setting.rpartition(" ")[2], text))
             if word not in self._not_secret
         }
         redaction.mask_from_now_on(self.secrets)
-
-    @classmethod
-    def of(cls, session: Session, plan: Plan) -> "UsersText":
-        return cls(session, plan.recipe, plan.variant, plan.build, plan.defines)
 
     def _is_public(self, setting: str) -> bool:
         return setting in self._ours or setting.partition(" ")[2] in self._not_secret
@@ -67,16 +74,22 @@ def _commands(build: Build) -> Iterator[tuple[str, str]]:
         yield from ((setting, shlex.join(map(str, words))) for words in listed)
 
 
-def private_files(plan: Plan) -> dict[str, str]:
-    """The names, by hash, of the source files that their owner has closed to others.
+def _contents(private: Iterable[Path]) -> Iterator[tuple[str, str]]:
+    for path in private:
+        if path.stat().st_size <= _LARGEST_FILE_OF_SECRETS:
+            yield f"the private file {path.name}", path.read_text(errors="replace")
+
+
+def private_files(plan: Plan) -> dict[str, Path]:
+    """By hash, the source files that their owner has closed to others.
 
     Where that is most of them, it was a strict umask and no choice.
     """
-    found: dict[str, str] = {}
+    found: dict[str, Path] = {}
     for folder in plan.folders.values():
         regular = {name: sha256 for name, (kind, sha256) in folder.listing.items() if kind != "link"}
         closed = {name for name in regular if user_files.is_private(f"{folder.path}/{name}")}
         if 2 * len(closed) <= len(regular):
             public = {sha256 for name, sha256 in regular.items() if name not in closed} if closed else set()
-            found |= {regular[name]: name for name in sorted(closed) if regular[name] not in public}
+            found |= {regular[name]: folder.path / name for name in sorted(closed) if regular[name] not in public}
     return found

@@ -74,7 +74,7 @@ def export(call: Call) -> Exported:
         assemble(store, plan.parts, plan.pinned_patches, whole, ())
         copy_source_folder(whole, before, ())
         leftovers = [path for pattern in _LEFTOVERS for path in plan.edited.rglob(pattern)]
-        leftovers += [plan.edited / name for name in plan.private_files.values()]
+        leftovers += plan.private_files.values()
         copy_source_folder(plan.edited, after, {p for p in leftovers if not _has(before, plan.edited, p)})
         diff = diff_trees(before, after)
         if diff:

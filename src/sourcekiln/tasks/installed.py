@@ -10,13 +10,14 @@ from sourcekiln import files, report
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import take_out
 from sourcekiln.errors import KilnError, UsageError, first_few
-from sourcekiln.model.manifest import Manifest, read_manifest
+from sourcekiln.model.manifest import Manifest, read_manifest, with_dependencies
 from sourcekiln.model.options import Options, build_options
 from sourcekiln.model.plan import differences, summarise
 from sourcekiln.model.target import Target
 from sourcekiln.pipeline.binary_cache import open_cache
 from sourcekiln.pipeline.sandboxed_entries import as_installed
 from sourcekiln.pipeline.smoke import check_install
+from sourcekiln.pipeline.trust import is_vouched, require_vouched
 from sourcekiln.planning.planner import make_plan
 from sourcekiln.planning.session import last_prefix
 from sourcekiln.settings.load import anchored
@@ -108,13 +109,18 @@ def _say_what_changed(call: Call, found: Install) -> None:
 
 
 def _interpreter(call: Call, found: Install) -> Path | None:
-    request = anchored(cast(Options, found.manifest.request), call.session.settings.project)
-    python = call.session.options_of(found.target, request).get("python")
+    session = call.session
+    request = anchored(cast(Options, found.manifest.request), session.settings.project)
+    if session.options.get("trusted_keys") and not is_vouched(session.settings.home, found.prefix, found.manifest):
+        request = {}  # a stranger's manifest must not choose the program that is run
+    python = session.options_of(found.target, request).get("python")
     return Path(python) if python and found.manifest.wheel else None
 
 
 def smoke(call: Call) -> Checked:
     found = find_install(call, or_build=True)
+    if call.session.options.get("trusted_keys"):
+        require_vouched(call.session.settings.home, found.prefix, with_dependencies(found.prefix, found.manifest))
     required = call.session.options.get("require_device", False)
     python = _interpreter(call, found)
     checks = check_install(found.prefix, found.manifest, python, require_device=required, session=call.session)

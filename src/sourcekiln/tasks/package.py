@@ -10,7 +10,9 @@ from sourcekiln.artifacts.prefix import relocate_in_place
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.manifest import Manifest, broken_dependencies, damaged_files, with_dependencies
 from sourcekiln.pipeline.bindings import write_wheels
+from sourcekiln.pipeline.confidential import require_shareable
 from sourcekiln.pipeline.smoke import check_install, failure_of
+from sourcekiln.pipeline.trust import require_vouched
 from sourcekiln.planning.resolve import resolve
 from sourcekiln.store.packing import pack_files, zip_files
 from sourcekiln.store.signatures import sign
@@ -38,12 +40,17 @@ def package(call: Call) -> Packaged:
         raise KilnError(f"missing or changed in {prefix}: {first_few(damaged)}", "`install` restores them")
     if faults := broken_dependencies(prefix, manifest):
         raise KilnError(f"{prefix} is not whole: {'; '.join(faults)}", f"`kiln install {target.name}` restores it")
+    for each in stack:
+        require_shareable(each)
+    key = call.session.options.get("signing_key")
+    if key or call.session.options.get("trusted_keys"):
+        require_vouched(call.session.settings.home, prefix, stack)
     output = flags.output or call.session.settings.project / "dist"
     if flags.wheel:
         made = write_wheels(call.session, prefix, manifest, output)
     else:
         made = [_write_archive(call, prefix, stack, output)]
-    if key := call.session.options.get("signing_key"):
+    if key:
         made += [sign(file, key) for file in made]
     return Packaged(target.name, made)
 

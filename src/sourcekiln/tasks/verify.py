@@ -17,6 +17,7 @@ from sourcekiln.model.plan import Toolchain
 from sourcekiln.model.recipe import PREFIX, Build, Variant
 from sourcekiln.pipeline.installing import compile_smoke_project
 from sourcekiln.pipeline.smoke import check_install, run_programs, run_suites
+from sourcekiln.pipeline.trust import require_vouched
 from sourcekiln.planning.variant import resolve_options
 from sourcekiln.store.signatures import ENDING, TrustedKeys
 from sourcekiln.tasks.call import Call, Checked
@@ -27,8 +28,11 @@ from sourcekiln.toolchain.environment import open_workspace
 def verify(call: Call) -> Checked:
     options = call.session.options
     prefix = Path(options["prefix"]) if "prefix" in options else call.session.prefix_for(call.target)
-    if (trusted := options.get("trusted_keys")) and prefix.exists() and prefix not in call.session.known_prefixes():
-        _require_signed(prefix, TrustedKeys(trusted))
+    if (trusted := options.get("trusted_keys")) and prefix.exists():
+        if prefix.is_dir() and (manifests := read_manifests(prefix)):
+            require_vouched(call.session.settings.home, prefix, manifests)
+        else:
+            _require_signed(prefix, TrustedKeys(trusted))
     if prefix.is_file():
         from sourcekiln.store.archive import unpack
 
