@@ -121,7 +121,7 @@ def test_the_stubs_describe_the_modules_that_are_built(bare_project, monkeypatch
     store = Store(SHARED, tmp_path, os.environ.get("KILN_NETWORK", "all"))
     source = tmp_path / "source"
     try:
-        assemble(store, plan.parts[:1], plan.pinned_patches, source, ())
+        assemble(store, plan.parts[:1], plan.pinned_patches, source)
     except KilnError as error:
         if not error.message.startswith("cannot get"):
             raise

@@ -111,10 +111,10 @@ def caffe_source(plan, tmp_path):
     full = plan("caffe-cudnn", options={"opencv": True}, python=sys.executable, **CUDA)
     store = Store(SHARED, tmp_path, os.environ.get("KILN_NETWORK", "all"))
     try:
-        assemble(store, full.parts, [], tmp_path / "pristine", ())
+        assemble(store, full.parts, [], tmp_path / "pristine")
     except KilnError as error:
         pytest.skip(f"Caffe's source cannot be had here: {error.message}")
-    assemble(store, full.parts, full.pinned_patches, tmp_path / "patched", ())
+    assemble(store, full.parts, full.pinned_patches, tmp_path / "patched")
     return tmp_path / "pristine", tmp_path / "patched"
 
 

@@ -45,7 +45,7 @@ def write_tar(path, entries):
 
 def laid_out(project, *parts):
     store = Store(project / "home", project)
-    assemble(store, pin_source(store, Pins(project, store.home), parts, []), [], project / "ours", ())
+    assemble(store, pin_source(store, Pins(project, store.home), parts, []), [], project / "ours")
     return project / "ours"
 
 

@@ -84,7 +84,7 @@ def test_another_commit_must_give_the_stored_tree(store, repository):
 def test_a_git_source_that_expects_its_history_gets_a_note(store, repository, capsys):
     repository.commit({".gitattributes": "version.txt export-subst\n"})
     for rev, is_noted in (("v1.0", False), ("main", True)):
-        assemble(store, fetch(store, Git(str(repository.folder), rev)), [], store.project / rev, ())
+        assemble(store, fetch(store, Git(str(repository.folder), rev)), [], store.project / rev)
         assert ("expects git's history" in capsys.readouterr().err) == is_noted
 
 
@@ -104,7 +104,7 @@ def test_a_patch_by_url_is_pinned_and_vendored(store, server):
     write_tree(store.vendor, {file.relative_to(store.root): file.read_bytes() for file in stored})
     shutil.rmtree(store.home)
     offline = replace(store, network="off")
-    assemble(offline, parts, pin_patches(offline, Pins(store.project, store.home), [patch]), store.project / "t", ())
+    assemble(offline, parts, pin_patches(offline, Pins(store.project, store.home), [patch]), store.project / "t")
     assert "return 42" in (store.project / "t/demo.c").read_text()
 
 

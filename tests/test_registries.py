@@ -49,7 +49,7 @@ def upload(server, version, files, archive="debian"):
 def build(store, origin):
     pinned = pin_source(store, Pins(store.project, store.home), [Part("demo", [origin])], [])
     shutil.rmtree(store.project / "tree", ignore_errors=True)
-    assemble(store, pinned, [], store.project / "tree", ())
+    assemble(store, pinned, [], store.project / "tree")
     return source_identity(pinned, []), store.project / "tree"
 
 

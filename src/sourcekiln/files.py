@@ -73,6 +73,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         scratch.write_bytes(content)
 
 
+def write_script(path: Path, text: str) -> None:
+    """One that is there already is left alone, so that the folder shows no change."""
+    if not (path.is_file() and path.read_bytes() == os.fsencode(text)):
+        with replacing(path) as scratch:
+            scratch.write_bytes(os.fsencode(text))
+            scratch.chmod(0o755)
+
+
 def expanded(path: str) -> Path:
     """With `~` as a shell reads it."""
     try:

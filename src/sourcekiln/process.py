@@ -19,6 +19,7 @@ from sourcekiln import files, report
 from sourcekiln.errors import KilnError
 
 Arguments = Sequence[str | PurePath]
+Completed = subprocess.CompletedProcess[bytes]
 _LONGEST_LINE = 1 << 16
 _MIND_THEIR_OWN = ("bwrap", "patchelf", "git", "wine", "wine64")
 """The first two leave nothing. What the others leave serves the user's other programs too, and ends by itself."""
@@ -79,7 +80,9 @@ def _started(
     """Start a program in its own session. What it started ends when it does, or when the block is left early."""
     words = [str(argument) for argument in arguments]
     stdin, stdout, stderr = streams
-    start = partial(subprocess.Popen, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True)
+    start: Callable[..., subprocess.Popen[bytes]] = partial(
+        subprocess.Popen[bytes], cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+    )
     may_leave_some = Path(words[0]).name not in _MIND_THEIR_OWN
     try:
         if may_leave_some and sys.platform == "linux":

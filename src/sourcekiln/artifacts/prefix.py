@@ -51,8 +51,8 @@ def as_one_stack(staged: Staged) -> Staged:
     ]
 
 
-def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> None:
-    """Install recipes together, in place of their earlier installs."""
+def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Manifest]:
+    """Install recipes together, in place of their earlier installs. Returns their manifests as they are there."""
     staged = as_one_stack(staged)
     if is_system_prefix(prefix):
         staged = [(_without_bundled(manifest), folder) for manifest, folder in staged]
@@ -101,6 +101,7 @@ def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> None:
     files.remove_tree(prefix / _ARRIVING)
     hashes.learn({name: new[name][0].identity_in(prefix) for name in incoming if new[name][0].link is None})
     hashes.save()
+    return [manifest for manifest, _ in staged]
 
 
 def _with_stripped(manifest: Manifest, staged: Staged) -> Manifest:

@@ -1,7 +1,6 @@
 """Ninja's progress and rules, for the build systems that write for it."""
 
 import json
-import posixpath
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,15 +12,9 @@ from sourcekiln import files, process, report
 from sourcekiln.build import head_start
 from sourcekiln.build.estimate import Estimate
 from sourcekiln.build.runner import Runner
-from sourcekiln.model.recipe import BUILD, SOURCE
+from sourcekiln.model.recipe import BUILD
 from sourcekiln.model.workspace import SCRATCH, Workspace
 
-# CMake and Meson add commands of their own for targets that a build never runs.
-_OWN_COMMAND = re.compile(
-    rb"^build (?!meson-internal__|(\S*/)?CMakeFiles/(edit_cache|rebuild_cache|install(/\w+)?|test|package\w*)\.util)"
-    rb".*: CUSTOM_COMMAND|^  (PRE_LINK|POST_BUILD) = (?!:$|cd \.$)",
-    re.MULTILINE,
-)
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
 _PRECOMPILED_BY_GCC = re.compile(rb"(cmake_pch\w*|\.p/\S+)\.h\w*\.gch")
 
@@ -56,6 +49,7 @@ def pending_steps(space: Workspace, build: PurePosixPath) -> list[str]:
     files.write_atomically(space.real(rules), b"include build.ninja\n")
     command = space.command([space.program("ninja"), "-C", build, "-f", rules, "-n"])
     listed = process.capture(command, cwd=space.real(BUILD), env=space.environment).stdout
+    space.real(rules).unlink()
     return [line for line in files.text_of(listed).splitlines() if _PROGRESS.match(line)]
 
 
@@ -95,17 +89,3 @@ def planned_files(build: Path) -> list[str]:
     """Less the objects, which nothing includes."""
     outputs = re.findall(rb"^build ((?:[^:$]|\$.)*):", (build / "build.ninja").read_bytes(), re.MULTILINE)
     return sorted(files.text_of(output) for output in outputs if not output.endswith((b".o", b".obj")))
-
-
-def followed_files(space: Workspace) -> set[str] | None:
-    """What the compiler was given or has included. Of other commands, Ninja knows only what they admit."""
-    rules = (space.real(BUILD) / "build.ninja").read_bytes()
-    if _OWN_COMMAND.search(rules):
-        return None
-    listed = process.capture(
-        space.command([space.program("ninja"), "-t", "deps"]), cwd=space.real(BUILD), env=space.environment
-    )
-    build, source = space.seen(BUILD), f"{space.seen(SOURCE)}/"
-    names = {line[4:] for line in files.text_of(listed.stdout).splitlines() if line.startswith("    ")}
-    paths = (posixpath.normpath(posixpath.join(build, name)) for name in names)
-    return {path.removeprefix(source) for path in paths if path.startswith(source)}

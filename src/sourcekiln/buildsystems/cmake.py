@@ -100,9 +100,6 @@ class CMake(BuildSystem):
     def install(self, runner: Runner, plan: Plan) -> None:
         install_project(runner, BUILD)
 
-    def followed_files(self, space: Workspace) -> set[str] | None:
-        return ninja.followed_files(space)
-
     def planned_steps(self, space: Workspace) -> list[ninja.Step]:
         return ninja.planned_steps(space)
 

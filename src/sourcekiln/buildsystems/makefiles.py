@@ -16,6 +16,7 @@ from sourcekiln.model.check import Check
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, SOURCE
 from sourcekiln.model.workspace import STAGE, Workspace
+from sourcekiln.sources import file_times
 from sourcekiln.toolchain.wrappers import COMPILES_LOG, with_wrappers
 
 OPTIMISATION = {"Release": "-O2", "Debug": "-Og -g", "RelWithDebInfo": "-O2 -g", "MinSizeRel": "-Os"}
@@ -52,7 +53,7 @@ class Makefiles(BuildSystem):
         """What the recipe's steps wrote into the source belongs in the copy too."""
         source, build = space.real(SOURCE), space.real(BUILD)
         for name, status in files.statuses(source):
-            if status.st_mtime != files.EPOCH and not (source / name).is_symlink():
+            if file_times.is_newly_written(status) and not (source / name).is_symlink():
                 (build / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source / name, build / name)
 

@@ -79,9 +79,6 @@ class Meson(BuildSystem):
     def compiler_flags(self, space: Workspace) -> Iterable[bytes]:
         return ninja.compiler_flags(space.real(BUILD))
 
-    def followed_files(self, space: Workspace) -> set[str] | None:
-        return ninja.followed_files(space)
-
     def planned_steps(self, space: Workspace) -> list[ninja.Step]:
         return ninja.planned_steps(space)
 

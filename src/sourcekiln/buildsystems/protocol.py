@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
+from sourcekiln import files
 from sourcekiln.build.ninja import Step
 from sourcekiln.build.runner import Runner
 from sourcekiln.build.user_paths import UserPaths
@@ -102,9 +103,10 @@ class BuildSystem(ABC):
     def compiler_flags(self, space: Workspace) -> Iterable[bytes]:
         """Lines with the flags of the compiles that are known so far."""
 
-    def followed_files(self, space: Workspace) -> set[str] | None:
-        """The source's files whose changes a build is sure to follow. None where it may run commands of its own."""
-        return None
+    def commands_run(self, space: Workspace) -> Iterable[str]:
+        """After the build: its compiles and links, and its other commands where they are known."""
+        steps = self.planned_steps(space)
+        return map(files.text_of, self.compiler_flags(space)) if steps is None else (step.command for step in steps)
 
     def planned_files(self, space: Workspace) -> list[str] | None:
         """What the build is going to write, where that is known after configure."""

@@ -112,7 +112,7 @@ class Python(BuildSystem):
             if today is not None and (plan.edited or not patches):
                 return [*today, *build.build_requires, "pip"]
             with store.scratch() as tree:
-                assemble(store, plan.parts, plan.pinned_patches, tree, plan.unhashed)
+                assemble(store, plan.parts, plan.pinned_patches, tree, {} if plan.edited else plan.folders)
                 return [*declared_in(tree / build.project_folder).requires, *build.build_requires, "pip"]
 
         assert build.wheel

@@ -122,6 +122,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """Of a cross build: those for its platform. `packages` has the builder's."""
     glibc: str = ""
     """Of a cross build for Linux: the oldest that it runs on."""
+    confidential: dict[str, str] = {}
+    """The files that hold a secret, each with where that is from."""
+    machine_files: dict[str, str] = {}
+    """The hashes of what its build could read of the machine."""
 
     @property
     def target(self) -> str:

@@ -20,8 +20,6 @@ from sourcekiln.withheld import Secret, marked, readable
 Stage = Literal["patch", "configure", "build", "install"]
 Inputs = dict[str, str]
 EDIT = "the edit"
-CONTENTS = "contents of"
-"""Begins the names of the inputs for which a work tree may be reused, if its build system follows the change."""
 
 
 class LiveFolder(Struct, frozen=True):
@@ -30,6 +28,10 @@ class LiveFolder(Struct, frozen=True):
     path: Path
     listing: Mapping[str, tuple[Literal["file", "exec", "link"], str]]
     """Each file's kind and hash."""
+    generations: Mapping[str, int] = {}
+    """What is kept of the files' times."""
+    empty_folders: tuple[str, ...] = ()
+    sizes: Mapping[str, int] = {}
 
 
 class Toolchain(Struct, frozen=True):
@@ -66,6 +68,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     folders: Mapping[str, LiveFolder]
     """The parts that are folders, by name, or else the edit."""
     project: Path
+    home: Path
     step_files: frozenset[Path]
     """Those that the recipe's Python steps depend on."""
     unhashed: frozenset[Path]

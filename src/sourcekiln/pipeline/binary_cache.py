@@ -12,7 +12,7 @@ from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.manifest import Manifest, damaged_files, manifest_path, read_manifest, read_manifest_file
 from sourcekiln.model.plan import Inputs, Plan, differences, summarise
 from sourcekiln.model.workspace import staged_prefix
-from sourcekiln.pipeline import ready_made, stamps
+from sourcekiln.pipeline import ready_made, work_tree
 from sourcekiln.pipeline.confidential import require_shareable
 from sourcekiln.pipeline.smoke import check_install, failure_of
 from sourcekiln.planning.inputs import ENGINE_REVISION
@@ -88,8 +88,7 @@ class BinaryCache:
         return []
 
     def is_proven(self, plan: Plan) -> bool:
-        mark = plan.work / stamps.PROVEN
-        return mark.is_file() and mark.read_text() == self._proof(plan)
+        return work_tree.is_proven(plan, self._proof(plan))
 
     def _proof(self, plan: Plan) -> str:
         return files.digest([plan.key("install"), str(plan.prefix), self._folder.name])
@@ -103,7 +102,7 @@ class BinaryCache:
                 raise failure
             report.say(f"{member.target}: no smoke check failed")
             self.keep(member.work, manifest)
-        files.write_atomically(plan.work / stamps.PROVEN, self._proof(plan).encode())
+        work_tree.mark_proven(plan, self._proof(plan))
 
     def keep(self, work: Path, proven: Manifest) -> None:
         """Store the staged install that has just passed its checks. An entry that was refused is replaced."""
@@ -117,7 +116,7 @@ class BinaryCache:
             if entry in self._asked or not self._folder.holds(entry):
                 manifest = _shareable(work, proven)
                 require_shareable(manifest)
-                if self._key and not stamps.is_vouched(work, proven.key):
+                if self._key and not work_tree.is_vouched(work, proven.key):
                     raise KilnError(
                         "it may owe something to an unsigned entry; `kiln clean uninstall install` builds it"
                     )
@@ -140,12 +139,9 @@ class BinaryCache:
 
 def _shareable(work: Path, proven: Manifest) -> Manifest:
     staged = staged_prefix(work)
-    manifest = read_manifest(staged, proven.recipe) if stamps.is_fresh(work, proven.key) else None
+    manifest = read_manifest(staged, proven.recipe) if work_tree.is_shareable(work, proven.key) else None
     if not manifest or not proven.files.items() <= manifest.files.items() or damaged_files(staged, manifest):
-        raise KilnError(
-            "only the result of a fresh work tree is shared, whose source nothing changed during the build; "
-            "`kiln clean uninstall install` makes one"
-        )
+        raise KilnError("its work tree is gone, or its source was changed during the build")
     return manifest
 
 

@@ -1,46 +1,52 @@
 """The configure and build stages."""
 
+import json
 import os
 import shutil
+import time
+from contextlib import suppress
 
 from sourcekiln import files, report
 from sourcekiln.accelerators import accelerator_of
 from sourcekiln.artifacts.prefix import copy_install
+from sourcekiln.build import kept_objects
 from sourcekiln.build.profile import Profile
-from sourcekiln.build.runner import CommandFailed, Runner
+from sourcekiln.build.runner import Runner
+from sourcekiln.build.unlisted_inputs import unlisted_inputs
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.checks.gate import check_features, check_portable, missing_submodules
-from sourcekiln.errors import first_few
+from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREBUILT, PREFIX, SOURCE
-from sourcekiln.model.workspace import TOOLS, Workspace, staged_prefix
-from sourcekiln.pipeline import preflight, stand_in_prefix
+from sourcekiln.model.workspace import SCRATCH, TOOLS, Workspace, staged_prefix
+from sourcekiln.pipeline import preflight, stand_in_prefix, work_tree
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.sources.assemble import assemble
 from sourcekiln.sources.origins import blob_of
 from sourcekiln.store.blobs import Store
+from sourcekiln.toolchain import machine_files
 from sourcekiln.toolchain.environment import with_header_layout, without_downloads
 
-_LAYOUT = "stamps/header-layout"
+_SURROUNDINGS = SCRATCH / "surroundings.json"
+_ASSEMBLED = SCRATCH / "assembled"
 _NEVER_INCLUDED = ("CMakeFiles/", "meson-private/", "meson-logs/", ".ninja_")
 
 
 def place_tools(store: Store, plan: Plan, space: Workspace) -> None:
-    files.remove_tree(folder := space.real(TOOLS))
+    folder = space.real(TOOLS)
     for tool in plan.tools:
         folder.mkdir(exist_ok=True)
         shutil.copyfile(store.obtain(blob_of(store, tool)), folder / tool.part.name)
-    files.remove_tree(folder := space.real(PREBUILT))
     if plan.prebuilt:
-        assemble(store, plan.prebuilt, (), files.fresh_folder(folder), ())
+        assemble(store, plan.prebuilt, (), files.fresh_folder(space.real(PREBUILT)))
     accelerator_of(plan.variant.backend).lay_out(plan.variant, space)
 
 
 def configure(plan: Plan, space: Workspace) -> None:
-    build = files.fresh_folder(space.real(BUILD))  # a configure's cache outlives the reasons for its entries
+    build = space.real(BUILD)
     _gather_dependencies(plan, space)
-    stand_in_prefix.before_install(space, afresh=True)
+    stand_in_prefix.before_install(space)
     system = build_system_named(plan.build.build_system)
     runner = _runner(plan, space, "configure", _layout(plan, space))
     preflight.enforce(plan, preflight.from_the_toolchain(plan, space))
@@ -56,7 +62,19 @@ def configure(plan: Plan, space: Workspace) -> None:
     accelerator_of(plan.variant.backend).check_configured(plan, space)
     planned = system.planned_files(space)
     layout = plan.key("build") if planned is None else files.digest([_layout(plan, space), planned])
-    files.write_atomically(plan.work / _LAYOUT, layout.encode())
+    unlisted = unlisted_inputs([space.real(SOURCE), build])
+    # Make may write a file of the source anew, and then its bytes here say nothing.
+    is_unknown = unlisted.assembled is None or (unlisted.assembled and planned is None)
+    space.real(_ASSEMBLED).write_text(plan.key("build") if is_unknown else unlisted.assembled or "")
+    space.real(_SURROUNDINGS).write_text(json.dumps([layout, unlisted.of_the_machine]))
+    kept_objects.bring_back(space, _for_objects(plan, layout))
+
+
+def _for_objects(plan: Plan, layout: str) -> str:
+    """All that decides an object, but for its command and the files that it reads."""
+    shown_by_those = ("define ", "depends on ", *plan.inputs["patch"])
+    inputs = {name: value for name, value in plan.inputs["build"].items() if not name.startswith(shown_by_those)}
+    return files.digest([str(plan.work), layout, inputs])
 
 
 def _runner(plan: Plan, space: Workspace, stage: str, layout: str) -> Runner:
@@ -97,17 +115,20 @@ def build(plan: Plan, space: Workspace, jobs: int | None) -> str:
     """Returns how the compiler cache did, and where the time went. With no `jobs`, a job server gives them."""
     stand_in_prefix.before_install(space)
     system = build_system_named(plan.build.build_system)
-    runner = _runner(plan, space, "build", (plan.work / _LAYOUT).read_text())
-    profile = Profile(space)
-    while True:
-        try:
-            system.build(runner, plan, jobs)
-            break
-        except CommandFailed as failure:
-            if failure.rule != "out-of-memory" or jobs == 1:
-                raise
-            jobs = (jobs or 2) // 2
-            report.note(f"a compiler ran out of memory; going on with {jobs} job(s)")
+    layout, included = json.loads(space.real(_SURROUNDINGS).read_bytes())
+    if space.real(_ASSEMBLED).stat().st_size:  # ccache does not follow the assembler's `.include`
+        space = space.extended({"CCACHE_EXTRAFILES": space.seen(_ASSEMBLED)})
+    runner, profile, started = _runner(plan, space, "build", layout), Profile(space), time.time_ns()
+    try:
+        system.build(runner, plan, jobs)
+    finally:
+        with suppress(KilnError, OSError):  # it only saves time
+            kept_objects.keep(runner.space, _for_objects(plan, layout), started)
+    if not plan.is_isolated:
+        read = machine_files.named_by(space, plan.home, system.commands_run(runner.space), included)
+        for dependency in plan.dependencies:
+            read |= work_tree.read_of_the_machine(dependency, "install")
+        work_tree.note_read_of_the_machine(plan, "build", read)
     # A build may configure again when it sees fit, and Make shows its flags only as it goes.
     check_features(plan.target, space.real(BUILD), plan.build.expect, runner.log)
     if not plan.native_cpu:

@@ -20,12 +20,11 @@ from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.errors import KilnError
 from sourcekiln.model.manifest import manifest_path
 from sourcekiln.model.plan import Plan
-from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREFIX, ROOT, Build, Value
+from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, ROOT, Build, Value
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.pipeline import recording, stand_in_prefix
 from sourcekiln.pipeline.components import record_components
 from sourcekiln.pipeline.public_packages import add_public_packages
-from sourcekiln.pipeline.source_tree import marks_of
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.pipeline.stripping import strip_bundled
 from sourcekiln.sources.assemble import copy_source_folder
@@ -34,15 +33,12 @@ from sourcekiln.toolchain import cross, system
 from sourcekiln.toolchain.installing import helper
 
 
-def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> bool:
-    """Returns whether the build folder is as the build left it."""
+def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None:
     runner, builder = Runner(space, plan.target, "install").start(), build_system_named(plan.build.build_system)
     with stand_in_prefix.installing(space):
         own = replace(runner, space=builder.prepare(space, plan), paths=builder.user_paths(space, plan))
         builder.install(own, plan)
-        built = marks_of(space.real(BUILD)) if plan.build.after_install else None
         run_steps(own, plan, plan.build.after_install)
-    untouched = built is None or built == marks_of(space.real(BUILD))
     require_inside_prefix(space, plan.target)
 
     bundler = Bundler(space, partial(helper, store, plan.toolchain, "patchelf"), builder.lent_libraries(space))
@@ -78,7 +74,6 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> bool
     wheel = builder.wheel_of(space, plan)
     manifest = recording.manifest_of(plan, bundler, components, modes, unrelocated, wheel, unstripped)
     files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), manifest.encode())
-    return untouched
 
 
 def _require_platform(plan: Plan, prefix: Path) -> None:

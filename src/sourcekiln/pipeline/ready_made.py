@@ -11,13 +11,13 @@ from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.manifest import damaged_files, read_manifest
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.workspace import staged_prefix
-from sourcekiln.pipeline import stamps
+from sourcekiln.pipeline import work_tree
 from sourcekiln.store.home import WORK_TREES
+from sourcekiln.toolchain import machine_files
 
 
 def adopt(plan: Plan, bring: Callable[[Path], Path], *, vouched: bool) -> None:
     """`bring` fills an empty folder, and returns where in it the install is."""
-    stamps.forget(plan, "install")
     arrived = bring(files.fresh_folder(plan.work / "stage/arriving"))
     manifest = read_manifest(arrived, plan.recipe.name)
     if not manifest or manifest.inputs != plan.inputs["install"]:
@@ -25,11 +25,9 @@ def adopt(plan: Plan, bring: Callable[[Path], Path], *, vouched: bool) -> None:
     make_folders(arrived, manifest)
     if damaged := damaged_files(arrived, manifest):
         raise KilnError(f"the entry is damaged: {first_few(damaged)} missing or changed")
-    files.remove_tree(staged_prefix(plan.work))
-    staged_prefix(plan.work).parent.mkdir(exist_ok=True)
-    arrived.rename(staged_prefix(plan.work))
-    stamps.mark_origin(plan, fresh=True, vouched=vouched)
-    stamps.write(plan, "install")
+    if changes := machine_files.changes(plan.home, manifest.machine_files):
+        raise KilnError(f"it was built from other files: {first_few(changes)}")
+    work_tree.adopt(plan, arrived, manifest.machine_files, vouched=vouched)
 
 
 def announce(plan: Plan, place: str, started: float) -> None:
@@ -40,10 +38,12 @@ def announce(plan: Plan, place: str, started: float) -> None:
 
 def neighbours(home: Path, plan: Plan) -> list[Path]:
     """The other work trees that have this very build."""
-    if not plan.toolchain.locked:  # the machine's libraries are in no key, and may have changed
-        return []
-    trees, key = (mark.parents[1] for mark in home.glob(f"{WORK_TREES}/*/{stamps.VOUCHED}")), plan.key("install")
-    return [work for work in trees if work != plan.work and stamps.is_vouched(work, key)]
+    trees, key = (mark.parents[1] for mark in home.glob(f"{WORK_TREES}/*/{work_tree.SHAREABLE}")), plan.key("install")
+    return [work for work in trees if work != plan.work and _can_give(work, key)]
+
+
+def _can_give(work: Path, key: str) -> bool:
+    return work_tree.is_shareable(work, key) and work_tree.is_vouched(work, key)
 
 
 def take_from_a_neighbour(home: Path, plan: Plan) -> bool:
@@ -56,7 +56,7 @@ def take_from_a_neighbour(home: Path, plan: Plan) -> bool:
             return folder
 
         with suppress(KilnError, FileNotFoundError), files.locked(home, work, wait=False):
-            if stamps.is_vouched(work, plan.key("install")):
+            if _can_give(work, plan.key("install")):
                 adopt(plan, bring, vouched=True)
                 announce(plan, "work tree of the same build", started)
                 return True

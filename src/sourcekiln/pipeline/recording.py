@@ -18,6 +18,7 @@ from sourcekiln.model.manifest import Component, FileRecord, Manifest
 from sourcekiln.model.placeholder import find_slots
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import Wheel
+from sourcekiln.pipeline import work_tree
 from sourcekiln.pipeline.confidential import confidential_files
 
 _READ_BY_ALL = 0o044
@@ -90,6 +91,7 @@ def manifest_of(
         wheel=wheel,
         platform=plan.variant.platform,
         components=components,
+        machine_files=work_tree.read_of_the_machine(plan, "build"),
         confidential=confidential,
         files=records,
         folders={name: mode for name, mode in sorted(modes.items()) if name not in paths and (prefix / name).is_dir()},

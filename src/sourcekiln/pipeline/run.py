@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sourcekiln import actions, files, report
 from sourcekiln.accelerators import accelerator_of
 from sourcekiln.artifacts import interpreter
-from sourcekiln.artifacts.prefix import put_in_place
+from sourcekiln.artifacts.prefix import put_in_place, was_interrupted
 from sourcekiln.build.jobs import default_jobs
 from sourcekiln.build.runner import CommandFailed, end_orphans
 from sourcekiln.errors import KilnError, first_few
@@ -19,6 +19,7 @@ from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.manifest import (
     Manifest,
     broken_dependencies,
+    compare,
     damaged_files,
     manifest_path,
     read_manifest,
@@ -27,11 +28,11 @@ from sourcekiln.model.manifest import (
 )
 from sourcekiln.model.plan import Plan, Stage, differences, summarise
 from sourcekiln.model.workspace import Workspace, staged_prefix
-from sourcekiln.pipeline import preflight, ready_made, stamps
-from sourcekiln.pipeline.stages import STAGES, Work, from_on, up_to
+from sourcekiln.pipeline import preflight, ready_made, trust, work_tree
+from sourcekiln.pipeline.stages import STAGES, Work, up_to
 from sourcekiln.planning.session import LAST_PREFIX, Session
 from sourcekiln.sources.assemble import blobs_of
-from sourcekiln.toolchain import environment, installing, work_root
+from sourcekiln.toolchain import environment, installing, machine_files, work_root
 
 if TYPE_CHECKING:
     from sourcekiln.pipeline.side_by_side import Budget
@@ -48,6 +49,8 @@ class Pipeline:
         self._store = session.store
         self._plan = plan
         self._trusted: set[str] = set()
+        self._must_vouch = bool(session.options.get("trusted_keys"))
+        self._fewer_jobs: dict[str, int] = {}
         self._cache = None
         if session.options.get("binary_cache"):  # or an idle run would pay for the import
             from sourcekiln.pipeline.binary_cache import open_cache
@@ -64,7 +67,7 @@ class Pipeline:
                     self._take_snapshots()
             for member in plan.stack():
                 self._fetch(member)
-        elif stamps.why_stale(plan, goal):
+        elif work_tree.why_stale(plan, goal):
             with self.holding():
                 self.bring_up(goal)
 
@@ -82,16 +85,16 @@ class Pipeline:
 
     def has_nothing_to_compile(self) -> bool:
         """Whether `install` can do without sources, because the build is here or in the binary cache."""
-        missing = [member for member in self._plan.stack() if stamps.why_stale(member, "install")]
+        missing = [member for member in self._plan.stack() if work_tree.why_stale(member, "install")]
         if not missing or (self._cache and self.is_installed()):
             return True
         if not (self._cache or all(map(self._has_a_neighbour, missing))):
             return False
         with self.holding():
-            return all(map(self._is_staged_or_restored, missing))
+            return all(map(self.can_take, missing))
 
     def is_installed(self) -> bool:
-        return not self._why_not_installed()
+        return not self.why_not_installed()
 
     def can_take(self, member: Plan) -> bool:
         """For a caller that is `holding`: have a member staged, whole, if that takes no compiling."""
@@ -100,12 +103,12 @@ class Pipeline:
 
     def _has_a_neighbour(self, plan: Plan) -> bool:
         """A tree that has done the compiling goes on by itself."""
-        return bool(stamps.why_stale(plan, "build") and ready_made.neighbours(self._store.home, plan))
+        return bool(work_tree.why_stale(plan, "build") and ready_made.neighbours(self._store.home, plan))
 
     def preflight(self) -> None:
         """Of every member that must be built, before any is. With a binary cache, that is known only later."""
         for member in () if self._cache else self._plan.stack():
-            if stamps.why_stale(member, "install") and not self._has_a_neighbour(member):
+            if work_tree.why_stale(member, "install") and not self._has_a_neighbour(member):
                 self._preflight(member)
 
     def _take_snapshots(self) -> None:
@@ -138,7 +141,8 @@ class Pipeline:
         return self._session.disturb(space) if self._session.disturb else space
 
     def jobs(self, plan: Plan) -> int:
-        return self._session.options.get("jobs") or default_jobs(plan.build.gigabytes_per_job)
+        asked = self._fewer_jobs.get(plan.target) or self._session.options.get("jobs")
+        return asked or default_jobs(plan.build.gigabytes_per_job)
 
     def _preflight(self, plan: Plan) -> None:
         """Once for each target of a run, and only when there is work to do."""
@@ -175,36 +179,39 @@ class Pipeline:
                 installing.prepare(self._store, plan.toolchain)
 
     def _bring_up(self, plan: Plan, goal: Stage, budget: "Budget | None" = None) -> None:
-        from sourcekiln.pipeline import source_tree
+        while work_tree.why_stale(plan, goal):
+            self._preflight(plan)
+            try:
+                self._run_stale_stages(plan, goal, budget)
+                return
+            except CommandFailed as failure:
+                if failure.rule == "out-of-memory" and self.jobs(plan) > 1:
+                    self._fewer_jobs[plan.target], budget = self.jobs(plan) // 2, None
+                    report.note(f"a compiler ran out of memory; going on with {self.jobs(plan)} job(s)")
+                # Reading a whole toolchain takes seconds, so it is suspected only after a failure.
+                elif not installing.discard_damaged(self._store, plan.toolchain):
+                    raise
 
-        if not stamps.why_stale(plan, goal):
-            return
-        self._preflight(plan)
-        source_tree.forget_if_touched(plan)
+    def _run_stale_stages(self, plan: Plan, goal: Stage, budget: "Budget | None") -> None:
         self._run_if_stale(plan, "patch")
-        for stage in up_to(goal)[1:]:
-            if STAGES[stage].needs_dependencies and stamps.why_stale(plan, stage):
-                self._stage_all(plan.stack()[:-1])
-                self._run_if_stale(plan, "patch")  # in a work root, they have taken its place
+        if goal == "patch":
+            return
+        work_tree.start_over_unless_sealed(plan, must_be_vouched=self._must_vouch)
+        if work_tree.why_stale(plan, "configure"):
+            self._stage_all(plan.stack()[:-1])
+        for stage in up_to(goal):  # in a work root, the dependencies have taken the source's place
             self._run_if_stale(plan, stage, budget)
 
     def _run_if_stale(self, plan: Plan, stage: Stage, budget: "Budget | None" = None) -> None:
-        if not stamps.why_stale(plan, stage):
+        if not work_tree.why_stale(plan, stage):
             return
-        if stage == "patch":  # it sees for itself what of the later stages still holds
-            self._fetch(plan)
-        else:
-            stamps.forget(plan, *from_on(stage))
+        self._fetch(plan)
         with self._timed(plan, stage) as remarks:
-            remarks.append(
-                self._run_and_repair(
-                    stage, Work(self._session, plan, partial(self.workspace, plan), self.jobs(plan), budget)
-                )
-            )
-        stamps.write(plan, stage)
+            work = Work(self._session, plan, partial(self.workspace, plan), self.jobs(plan), budget)
+            remarks.append(STAGES[stage].run(work))
 
     def _is_staged_or_restored(self, plan: Plan) -> bool:
-        if not stamps.why_stale(plan, "install"):
+        if not work_tree.why_stale(plan, "install"):
             return True
         if self._has_a_neighbour(plan) and ready_made.take_from_a_neighbour(self._store.home, plan):
             place = "other work tree"
@@ -233,27 +240,32 @@ class Pipeline:
             self._bring_up(plan, "install", budget)
         self._trusted.add(plan.target)
 
-    def _run_and_repair(self, stage: Stage, work: Work) -> str:
-        """Reading a whole toolchain takes seconds, so it is suspected only after a failure."""
-        try:
-            return STAGES[stage].run(work)
-        except CommandFailed:
-            if not installing.discard_damaged(self._store, work.plan.toolchain):
-                raise
-        return STAGES[stage].run(work)
-
     @cached_property
     def _hashes(self) -> KnownHashes:
         return KnownHashes(self._store.home, self._plan.prefix)
 
-    def _why_not_installed(self) -> list[str]:
-        return stamps.why_not_installed(self._plan, self._hashes)
+    def why_not_installed(self) -> list[str]:
+        """Nothing, if the prefix holds this plan's install, whole."""
+        prefix = self._plan.prefix
+        for member in reversed(self._plan.stack()):
+            manifest = read_manifest(prefix, member.recipe.name)
+            if not manifest:
+                return [f"{member.target} is not in the prefix"]
+            if changes := differences(manifest.inputs, member.inputs["install"]):
+                return changes
+            if changes := machine_files.changes(member.home, manifest.machine_files):
+                return changes
+            if differing := [name for names in compare(prefix, manifest, self._hashes) for name in names]:
+                return [f"missing or changed in the prefix: {first_few(differing)}"]
+            if self._must_vouch and not trust.is_vouched(member.home, prefix, manifest):
+                return [f"{member.target} is not known to be built here or signed by a trusted key"]
+        return ["the last install was interrupted"] if was_interrupted(prefix) else []
 
     def _install(self) -> None:
         plan = self._plan
-        if self._why_not_installed():
+        if self.why_not_installed():
             with self.holding():
-                if self._why_not_installed():  # unless another run did it while this one waited
+                if self.why_not_installed():  # unless another run did it while this one waited
                     self.stage()
                     with files.locked(self._store.home, plan.prefix):
                         self._put_in_place()
@@ -269,25 +281,35 @@ class Pipeline:
             if install_bindings(self._session, plan.prefix, manifest, plan.python):
                 self.ran.append("bindings")
             if manifest.request != plan.request:  # one build serves many interpreters; smoke checks the latest
-                files.write_atomically(path, replace(manifest, request=plan.request).encode())
+                was_vouched = trust.is_vouched(plan.home, plan.prefix, manifest)
+                files.write_atomically(path, (manifest := replace(manifest, request=plan.request)).encode())
+                if was_vouched:
+                    trust.vouch(plan.home, plan.prefix, manifest)
 
     def _distrust_damaged_stage(self, plan: Plan) -> None:
-        if not stamps.why_stale(plan, "install"):
+        if self._must_vouch and not work_tree.is_vouched(plan.work, plan.key("install")):
+            work_tree.forget(plan, "install")
+        if not work_tree.why_stale(plan, "install"):
             try:
                 intact = not damaged_files(staged_prefix(plan.work), self._staged_manifest(plan))
             except (KilnError, FileNotFoundError):
                 intact = False
             if not intact:
                 report.note(f"the staged install of {plan.target} is damaged; making it again")
-                stamps.forget(plan, "install")
+                work_tree.forget(plan, "install")
                 installing.discard_damaged(self._store, plan.toolchain)  # bundled files are links into it
 
     def _put_in_place(self) -> None:
         plan = self._plan
         staged = [(self._staged_manifest(member), staged_prefix(member.work)) for member in plan.stack()]
         earlier = [read_manifest(plan.prefix, manifest.recipe) for manifest, _ in staged]
-        (plan.work / stamps.PROVEN).unlink(missing_ok=True)
-        put_in_place(plan.prefix, staged, self._hashes)
+        work_tree.mark_proven(plan, "")
+        placed = put_in_place(plan.prefix, staged, self._hashes)
+        for member, manifest in zip(plan.stack(), placed, strict=True):
+            if work_tree.is_vouched(member.work, manifest.key):
+                trust.vouch(plan.home, plan.prefix, manifest)
+            else:
+                trust.withdraw(plan.home, plan.prefix, manifest)
         for manifest, _ in staged:
             if named := [f"{name} ({path})" for name, path in manifest.unrelocated.items()]:
                 report.note(

@@ -28,9 +28,7 @@ def _point_at(space: Workspace, folder: Path) -> None:
             _link(space.root / name, folder)
 
 
-def before_install(space: Workspace, *, afresh: bool = False) -> None:
-    if afresh:
-        files.remove_tree(space.root / EARLY)
+def before_install(space: Workspace) -> None:
     _point_at(space, space.root / EARLY)
 
 

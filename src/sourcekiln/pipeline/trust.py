@@ -23,6 +23,10 @@ def vouch(home: Path, prefix: Path, manifest: Manifest) -> None:
     files.write_atomically(place, content)
 
 
+def withdraw(home: Path, prefix: Path, manifest: Manifest) -> None:
+    _record(home, prefix, manifest)[0].unlink(missing_ok=True)
+
+
 def is_vouched(home: Path, prefix: Path, manifest: Manifest) -> bool:
     place, content = _record(home, prefix, manifest)
     return place.is_file() and place.read_bytes() == content
@@ -33,7 +37,7 @@ def require_vouched(home: Path, prefix: Path, manifests: Iterable[Manifest]) -> 
     for manifest in manifests:
         if not is_vouched(home, prefix, manifest):
             raise KilnError(
-                f"{manifest.target} in {prefix} is refused: it is not known to be built here or signed by a trusted key",
+                f"{manifest.target} in {prefix} is refused: it is not known to be built here, or signed",
                 "with trusted-keys set, `kiln install` makes one that is",
             )
         if damaged := damaged_files(prefix, manifest):

@@ -13,7 +13,7 @@ from sourcekiln import files
 from sourcekiln.accelerators import accelerator_of
 from sourcekiln.errors import first_few
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.plan import CONTENTS, Inputs, LiveFolder, Plan, Stage, Toolchain
+from sourcekiln.model.plan import Inputs, LiveFolder, Plan, Stage, Toolchain
 from sourcekiln.model.recipe import Build, Recipe, Variant
 from sourcekiln.model.target import Target
 from sourcekiln.planning.users_text import UsersText
@@ -44,7 +44,7 @@ HARMLESS: dict[type, dict[str, str]] = {
         "inputs": "they are the key",
         **dict.fromkeys(("secrets", "private_files"), "they are found in the other fields, and the key names them"),
         "notes": _SHOWN,
-        **dict.fromkeys(("project", "prefix", "work"), _PLACE),
+        **dict.fromkeys(("project", "home", "prefix", "work"), _PLACE),
     },
     Target: {"name": "two names for one build give the same bytes", "platform": "it is the variant's"},
     Recipe: {
@@ -100,7 +100,10 @@ def folder_inputs(folders: Mapping[str, LiveFolder]) -> Inputs:
     inputs: Inputs = {}
     for label, folder in folders.items():
         kinds = sorted((name, kind if kind != "link" else content) for name, (kind, content) in folder.listing.items())
-        inputs |= {f"layout of {label}": files.digest(kinds)[:16], f"{CONTENTS} {label}": tree_hash(folder.listing)}
+        inputs[f"layout of {label}"] = files.digest([*kinds, *folder.empty_folders])[:16]
+        inputs[f"contents of {label}"] = tree_hash(folder.listing)
+        if folder.generations:
+            inputs[f"files to make again in {label}"] = files.digest(folder.generations)[:16]
     return inputs
 
 

@@ -29,9 +29,6 @@ def _named(plan: Plan) -> Iterator[Path]:
             is_projects = plan.project in Path(name).parents
             if os.path.isfile(name) or ((flag or is_projects) and os.path.isdir(name)):  # noqa: PTH112, PTH113
                 yield Path(name)
-    for folder in plan.folders.values():
-        links = (folder.path / name for name, (kind, _) in folder.listing.items() if kind == "link")
-        yield from (link.readlink() for link in links if link.readlink().is_absolute() and link.exists())
 
 
 def outside_inputs(plan: Plan, list_folder: Callable[[Path], Listing]) -> Inputs:

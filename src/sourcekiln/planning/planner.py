@@ -20,7 +20,7 @@ from sourcekiln.planning.session import Session
 from sourcekiln.planning.step_inputs import describe_step
 from sourcekiln.planning.users_text import UsersText, private_files
 from sourcekiln.redaction import public_url
-from sourcekiln.sources.folders import list_source
+from sourcekiln.sources.folders import read_folder
 from sourcekiln.sources.identity import source_identity
 from sourcekiln.sources.patch_files import pin_patches
 from sourcekiln.sources.pinning import pin_source
@@ -83,6 +83,7 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Pl
         edited=edited,
         folders=folders,
         project=session.settings.project,
+        home=session.settings.home,
         step_files=frozenset(),
         unhashed=unhashed,
         toolchain=toolchain,
@@ -112,8 +113,9 @@ def with_inputs(session: Session, plan: Plan) -> Plan:
         tree_hash(list_source_folder(build.smoke_project, ())) if build.smoke_project else None,
     )
     step_files = frozenset(file for _, covered in (*before, *after) for file in covered)
-    text = UsersText.of(session, plan)
-    plan = replace(plan, step_files=step_files, secrets=text.secrets, private_files=private_files(plan))
+    private = private_files(plan)
+    text = UsersText(session, plan.recipe, plan.variant, build, plan.defines, private.values())
+    plan = replace(plan, step_files=step_files, secrets=text.secrets, private_files=private)
     return replace(plan, inputs=stage_inputs(plan, read, text, session.machine))
 
 
@@ -121,10 +123,10 @@ def _read_folder(
     session: Session, folder: Path, left_out: Collection[Path] = (), exclude: Sequence[str] | None = None
 ) -> LiveFolder:
     hashes = KnownHashes(session.settings.home, folder)
-    listing = list_source(folder, hashes, left_out, exclude)
+    read = read_folder(folder, hashes, left_out, exclude)
     if not session.only_looks:
         hashes.save()
-    return LiveFolder(folder, listing)
+    return read
 
 
 def edit_base_file(edited: Path) -> Path:

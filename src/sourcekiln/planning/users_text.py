@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sourcekiln import redaction, user_files
 from sourcekiln.model.plan import Plan
-from sourcekiln.model.recipe import Build, Recipe, Value, Variant, as_text
+from sourcekiln.model.recipe import Build, Recipe, Smoke, Suite, Value, Variant, as_text
 from sourcekiln.planning.session import Session
 from sourcekiln.settings.toml_recipe import CommandStep
 from sourcekiln.withheld import Secret
@@ -30,7 +30,8 @@ class UsersText:
         self._ours = {f"define {name}" for name in ours}
         self._ours |= {f"option {name}" for name, option in recipe.options.items() if is_ours or option.choices}
         self._settings = dict(_settings(variant, build, defines))
-        travelling = " ".join(word for each in (*build.smoke, *build.suites) for word in each.command)
+        checks: list[Smoke | Suite] = [*build.smoke, *build.suites]
+        travelling = " ".join(word for each in checks for word in each.command)
         travelling += " ".join(map(str, build.smoke_defines.values()))
         self.secrets = {
             word: Secret(setting, self._withheld.mark("a command", word) if word in travelling else "")

@@ -2,15 +2,18 @@
 
 import os
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from sourcekiln import files
 from sourcekiln.errors import KilnError
+from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.pinned import PinnedPart, PinnedPatch
+from sourcekiln.model.plan import LiveFolder
 from sourcekiln.redaction import public_url
-from sourcekiln.sources import origins, patch_files
+from sourcekiln.sources import file_times, origins, patch_files
+from sourcekiln.sources.folders import copy_folder, read_folder
 from sourcekiln.sources.history import note_missing_history
 from sourcekiln.store.blobs import Blob, Store
 from sourcekiln.store.tree import list_folder, source_files, tree_hash
@@ -32,15 +35,19 @@ def copy_source_folder(folder: Path, destination: Path, unhashed: Collection[Pat
     for path in source_files(folder, unhashed):
         copy = destination / path.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy, follow_symlinks=False)
+        shutil.copy2(path, copy, follow_symlinks=False)
         if not path.is_symlink():
             copy.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
 
 
 def assemble(
-    store: Store, parts: Sequence[PinnedPart], patches: Sequence[PinnedPatch], tree: Path, unhashed: Collection[Path]
+    store: Store,
+    parts: Sequence[PinnedPart],
+    patches: Sequence[PinnedPatch],
+    tree: Path,
+    folders: Mapping[str, LiveFolder] | None = None,
 ) -> None:
-    """Build the tree in an empty folder, from pristine copies."""
+    """Build the tree in an empty folder, from pristine copies. `folders` has the parts that were read already."""
     from sourcekiln.sources.patches import apply_patch
 
     with store.scratch() as scratch:
@@ -48,7 +55,8 @@ def assemble(
         for index, pinned in enumerate(parts):
             if pinned.folder:
                 root = files.fresh_folder(scratch / str(index))
-                copy_source_folder(pinned.folder, root, unhashed)
+                read = (folders or {}).get(pinned.part.name)
+                copy_folder(read or read_folder(pinned.folder, KnownHashes(None, pinned.folder)), root)
             else:
                 identity = pinned.sha256, pinned.tree, pinned.debian
                 if identity not in unpacked:  # one archive may hold several parts
@@ -57,16 +65,31 @@ def assemble(
             content = _within(root, pinned.part.subfolder, pinned.part.name)
             if not content.is_dir():
                 raise KilnError(f"the source of {pinned.part.name} has no folder {pinned.part.subfolder!r}")
+            _take_in_linked(content, root)
             if pinned.commit:
                 note_missing_history(content, pinned.part.name)
             if pinned.pulls:
                 content = _with_pulls(store, pinned, content, files.fresh_folder(scratch / f"merge-{index}"))
             destination = _within(tree, pinned.part.destination, pinned.part.name)
             _place(content, destination, is_shared=_is_needed_later(pinned, parts[index + 1 :]))
-    for patch in patches:
+    for generation, patch in enumerate(patches, file_times.FIRST_PATCH):
         file = store.obtain(patch_files.blob_of(store, patch)) if patch.url else patch.file
-        folders = [pinned.part.destination for pinned in parts]
-        apply_patch(file, tree, folders, strip=patch.strip, label=public_url(patch.url))
+        tops = [pinned.part.destination for pinned in parts]
+        written = apply_patch(file, tree, tops, strip=patch.strip, label=public_url(patch.url))
+        file_times.set_generation(written, generation)
+
+
+def _take_in_linked(content: Path, root: Path) -> None:
+    """A subfolder's links to the rest of its source would lead nowhere once it stands alone."""
+    inside, whole = content.resolve(), root.resolve()
+    for link in [path for path in files.walk_files(content) if path.is_symlink()] if inside != whole else ():
+        target = Path(os.path.realpath(link))
+        is_beside = target.is_relative_to(whole) and not (
+            target.is_relative_to(inside) or inside.is_relative_to(target)
+        )
+        if is_beside and target.exists():
+            link.unlink()
+            (files.link_tree if target.is_dir() else files.link_or_copy)(target, link)
 
 
 def _within(root: Path, folder: str, name: str) -> Path:
@@ -78,12 +101,14 @@ def _within(root: Path, folder: str, name: str) -> Path:
 
 def _pristine(store: Store, pinned: PinnedPart, scratch: Path) -> Path:
     archive = store.obtain(origins.blob_of(store, pinned))
-    # A tree hash does not see empty folders, so only an archive's own hash can stand for them.
+    # A tree hash sees neither empty folders nor times, so only an archive's own hash can stand for them.
     root = _unpack(archive, scratch / "main", pinned.part.name, empty_folders=bool(pinned.sha256))
+    file_times.settle(root, keep_order=bool(pinned.sha256))
     if others := origins.debian_blobs(store, pinned):
         from sourcekiln.sources.debian_source import complete
 
         complete(root, {name: store.obtain(blob) for name, blob in others.items()}, scratch)
+        file_times.advance(root, file_times.DEBIAN)
     return root
 
 
@@ -121,6 +146,7 @@ def _with_pulls(store: Store, pinned: PinnedPart, content: Path, scratch: Path) 
     merged = scratch / "merged"
     files.link_tree(content, merged)
     merge.merge_pulls(merged, changes, scratch)
+    file_times.advance(merged, file_times.PULLS)
     if pinned.merged_tree and (found := tree_hash(list_folder(merged))) != pinned.merged_tree:
         raise KilnError(
             f"the pull requests of {pinned.part.name} merged to tree {found}, but kiln.lock has {pinned.merged_tree}",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sourcekiln import files
 from sourcekiln.errors import KilnError
+from sourcekiln.sources import file_times
 from sourcekiln.sources.debian_index import component_of
 from sourcekiln.sources.diff import NoDiff
 from sourcekiln.sources.patches import apply_patch
@@ -22,6 +23,7 @@ def complete(root: Path, archives: Mapping[str, Path], scratch: Path) -> None:
         if component := component_of(name):
             _remove(root / component)
             unpack(archive, folder, stray_links=True).rename(root / component)
+            file_times.settle(root / component, keep_order=True)
             continue
         if name.endswith(".diff.gz"):
             (folder / name).write_bytes(gzip.decompress(archive.read_bytes()))
@@ -29,6 +31,7 @@ def complete(root: Path, archives: Mapping[str, Path], scratch: Path) -> None:
         else:
             _remove(root / "debian")
             unpack(archive, folder, stray_links=True)
+            file_times.settle(folder, keep_order=False)
             files.link_tree(folder, root)
         rules = root / "debian/rules"
         if rules.is_file() and rules.resolve() == root.resolve() / "debian/rules":  # a plain diff has no modes

@@ -1,37 +1,30 @@
-"""Folders that a person works in, as sources: which of their files count, and a snapshot of those."""
+"""Folders that a person works in, as sources: which of their files count, and copies of those."""
 
 import os
 import re
 import shutil
 import stat
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
-from sourcekiln import files, process, report
-from sourcekiln.errors import KilnError, UsageError
+from msgspec.structs import replace
+
+from sourcekiln import files
+from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.hashes import KnownHashes
+from sourcekiln.model.plan import LiveFolder
+from sourcekiln.sources import checkouts, file_times
 from sourcekiln.store.tree import Listing, link_record
 
 MOST_FILES = 1_000_000
 _NEVER_SOURCE = {".git", ".hg", ".svn", ".nox", "__pycache__"}
 _MARKS_OF_OUTPUT = ("pyvenv.cfg", "CMakeCache.txt", "meson-private", "share/kiln", ".kiln-arriving")
 _WRITTEN_BY_US = re.compile(
-    r"kiln\.gdb|.*-(64|aarch64|arm64)-[0-9a-f]{8}(-smoke)?\.(tar\.gz|zip)|.*\.k[0-9a-f]{8}-.*\.whl"
+    r"kiln\.gdb|.*-(linux|osx|win)-(64|aarch64|arm64)-[0-9a-f]{8}(-smoke)?\.(tar\.gz|zip)(\.sig)?|.*\.k[0-9a-f]{8}-.*\.whl"
 )
-
-
-def _ignored_by_git(folder: Path) -> set[str]:
-    """Nothing outside a checkout, or where the folder as a whole is ignored: naming it as a source overrules that."""
-    if not (any((each / ".git").exists() for each in (folder, *folder.parents)) and shutil.which("git")):
-        return set()
-    git = ["git", "-c", "core.fsmonitor=false", "-C", str(folder)]
-    environment = {name: value for name, value in os.environ.items() if not re.match("GIT_(DIR|WORK_|INDEX_)", name)}
-    if not (folder / ".git").exists() and not process.capture([*git, "check-ignore", "."], env=environment).returncode:
-        return set()
-    listed = process.capture([*git, "ls-files", "-z", "-oi", "--exclude-standard", "--directory"], env=environment)
-    if listed.returncode:
-        report.note(f"git cannot say what it ignores in {folder}, so all of it counts: {process.last_words(listed)}")
-    return {f"{folder}{os.sep}{os.path.normpath(name)}" for name in os.fsdecode(listed.stdout).split("\0") if name}
+Found = Iterator[tuple[str, os.stat_result]]
 
 
 def _excluder(patterns: Sequence[str]) -> Callable[[str], bool]:
@@ -45,72 +38,131 @@ def _excluder(patterns: Sequence[str]) -> Callable[[str], bool]:
         raise UsageError(f"cannot read `exclude`: {error}", "write it as in .gitignore") from None
 
 
-def list_source(
+class _Walk:
+    def __init__(self, folder: Path, left_out: Collection[Path], exclude: Sequence[str] | None) -> None:
+        self.empty_folders: list[str] = []
+        self._top, self._left_out, self._asks_git = folder.resolve(), left_out, exclude is not None
+        self._skipped, self._is_excluded = set(map(str, left_out)), _excluder(exclude or ())
+        self._tracked = cache(lambda: checkouts.tracked_in(folder))
+        self._own_output = set()
+        for stream in (1, 2):
+            with suppress(OSError):
+                self._own_output.add((os.fstat(stream).st_dev, os.fstat(stream).st_ino))
+
+    def files(self, parent: str, start: str = "", entered: Sequence[Path] = (), *, only_tracked: bool = False) -> Found:
+        with os.scandir(parent) as listing:
+            entries = {entry.name: entry for entry in listing}
+        if start and not (entries or only_tracked):
+            self.empty_folders.append(start[:-1])
+        if start and "CMakeLists.txt" not in entries:
+            only_tracked |= any(m.partition("/")[0] in entries and Path(parent, m).exists() for m in _MARKS_OF_OUTPUT)
+        if only_tracked and not any(path.startswith(parent + os.sep) for path in self._tracked()):
+            return
+        if "kiln.gdb" in entries:  # `kiln ide` has been here, and then clangd
+            self._skipped.update(str(Path(parent, name)) for name in ("compile_commands.json", ".cache/clangd"))
+        if self._asks_git and (not start or ".git" in entries or os.path.islink(parent)):  # noqa: PTH114
+            self._skipped.update(checkouts.ignored_in(Path(parent)))
+        for name, entry in entries.items():
+            if name in _NEVER_SOURCE or entry.path in self._skipped or self._is_excluded(start + name):
+                continue
+            outside = self._leads_outside(entry.path, start) if entry.is_symlink() else None
+            status = entry.stat(follow_symlinks=bool(outside))
+            if stat.S_ISDIR(status.st_mode):
+                if self._is_excluded(f"{start}{name}/"):
+                    continue
+                if outside and any(each.is_relative_to(outside) for each in (self._top, *entered)):
+                    raise UsageError(f"the link {entry.path} leads to a folder that holds it", "list it in `exclude`")
+                below = [*entered, outside] if outside else entered
+                yield from self.files(entry.path, f"{start}{name}/", below, only_tracked=only_tracked)
+            elif (status.st_dev, status.st_ino) in self._own_output:
+                continue
+            elif not (only_tracked or _WRITTEN_BY_US.fullmatch(name)) or entry.path in self._tracked():
+                yield start + name, status
+
+    def _leads_outside(self, link: str, start: str) -> Path | None:
+        """Where a link leads that would lead nowhere, or past the snapshot, in a copy of the folder."""
+        written, target = Path(link).readlink(), Path(os.path.realpath(link))
+        leaves = written.is_absolute() or os.path.normpath(start / written).partition(os.sep)[0] == ".."
+        is_source = (target.is_file() or target.is_dir()) and not any(map(target.is_relative_to, self._left_out))
+        return target if leaves and is_source else None
+
+
+def read_folder(
     folder: Path, hashes: KnownHashes, left_out: Collection[Path] = (), exclude: Sequence[str] | None = None
-) -> Listing:
+) -> LiveFolder:
     """Less version control, environments and build output; with `exclude`, even if empty, less what git ignores."""
     if not folder.is_dir():
         raise UsageError(f"the source folder {folder} does not exist")
-    skipped, is_excluded = set(map(str, left_out)), _excluder(exclude or ())
-
-    def walk(parent: str, start: str) -> Iterator[tuple[str, os.stat_result]]:
-        with os.scandir(parent) as listing:
-            entries = {entry.name: entry for entry in listing}
-        if start and any(m.partition("/")[0] in entries and Path(parent, m).exists() for m in _MARKS_OF_OUTPUT):
-            return
-        if "kiln.gdb" in entries:  # `kiln ide` has been here, and then clangd
-            skipped.update(str(Path(parent, name)) for name in ("compile_commands.json", ".cache/clangd"))
-        if exclude is not None and (not start or ".git" in entries):
-            skipped.update(_ignored_by_git(Path(parent)))
-        for name, entry in entries.items():
-            if name in _NEVER_SOURCE or entry.path in skipped:
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                yield from () if is_excluded(f"{start}{name}/") else walk(entry.path, f"{start}{name}/")
-            elif not (is_excluded(start + name) or _WRITTEN_BY_US.fullmatch(name)):
-                yield start + name, entry.stat(follow_symlinks=False)
-
-    return _listing(folder, walk(str(folder), ""), hashes)
+    walk, found = _Walk(folder, left_out, exclude), {}
+    for name, status in walk.files(str(folder)):
+        found[name] = status
+        if len(found) > MOST_FILES:
+            raise UsageError(f"{folder} is past the limit of {MOST_FILES:,} files", "leave some out with `exclude`")
+    regular = {name: status for name, status in found.items() if stat.S_ISREG(status.st_mode)}
+    return LiveFolder(
+        folder,
+        _listing(folder, iter(found.items()), hashes),
+        file_times.generations_of(folder, {name: status.st_mtime_ns for name, status in regular.items()}),
+        tuple(sorted(walk.empty_folders)),
+        {name: status.st_size for name, status in regular.items()},
+    )
 
 
-def _listing(folder: Path, found: Iterator[tuple[str, os.stat_result]], hashes: KnownHashes) -> Listing:
+def _listing(folder: Path, found: Found, hashes: KnownHashes) -> Listing:
     listing: Listing = {}
     for name, status in found:
         if stat.S_ISLNK(status.st_mode):
             listing[name] = link_record((folder / name).readlink().as_posix())
         elif stat.S_ISREG(status.st_mode):
             listing[name] = "exec" if status.st_mode & stat.S_IXUSR else "file", hashes.get(name, status)
-        if len(listing) > MOST_FILES:
-            raise UsageError(f"{folder} is past the limit of {MOST_FILES:,} files", "leave some out with `exclude`")
     return listing
 
 
-def copy_listed(folder: Path, listing: Listing, destination: Path) -> None:
+def _copy_listed(folder: Path, listing: Listing, destination: Path) -> None:
     for parent in {name.rpartition("/")[0] for name in listing}:
         (destination / parent).mkdir(parents=True, exist_ok=True)
     for name, (kind, _) in listing.items():
-        shutil.copyfile(f"{folder}/{name}", copy := f"{destination}/{name}", follow_symlinks=False)
+        shutil.copyfile(f"{folder}/{name}", copy := f"{destination}/{name}", follow_symlinks=kind != "link")
         if kind != "link":
             os.chmod(copy, 0o755 if kind == "exec" else 0o644)  # noqa: PTH101
 
 
-def take_snapshot(folder: Path, listing: Listing, snapshot: Path, home: Path) -> None:
+def copy_folder(folder: LiveFolder, destination: Path) -> None:
+    _copy_listed(folder.path, dict(folder.listing), destination)
+    for name in folder.empty_folders:
+        (destination / name).mkdir(parents=True, exist_ok=True)
+    for name in folder.listing:
+        file_times.set_generation([f"{destination}/{name}"], folder.generations.get(name, file_times.USUAL))
+
+
+def take_snapshot(folder: LiveFolder, snapshot: Path, home: Path) -> LiveFolder:
     """Make `snapshot` hold exactly the listed files. Only those that differ from the last snapshot are copied."""
     snapshot.mkdir(parents=True, exist_ok=True)
     hashes = KnownHashes(home, snapshot)
     held = _listing(snapshot, files.statuses(snapshot), hashes)
-    if held.keys() - listing.keys():  # a folder may have become a file, or be left empty
+    if held.keys() - folder.listing.keys():  # a folder may have become a file, or be left empty
         held = {}
         files.fresh_folder(snapshot)
-    wanted = {name: record for name, record in listing.items() if held.get(name) != record}
+    wanted = {name: record for name, record in folder.listing.items() if held.get(name) != record}
     for name in wanted.keys() & held.keys():
         (snapshot / name).unlink()
     try:
-        copy_listed(folder, wanted, snapshot)
-        arrived = _listing(snapshot, ((name, os.lstat(f"{snapshot}/{name}")) for name in wanted), hashes)
-    except FileNotFoundError:
-        arrived = {}
-    if arrived != wanted:
-        raise KilnError(f"{folder} changed while this run was reading it", "run the command again")
+        _copy_listed(folder.path, wanted, snapshot)
+    except FileNotFoundError as error:
+        raise _changed([error.filename]) from None
+    for name in wanted.keys() & folder.sizes.keys():
+        if (snapshot / name).stat().st_size > folder.sizes[name]:  # a log, which may be this run's own
+            os.truncate(snapshot / name, folder.sizes[name])
+    arrived = _listing(snapshot, ((name, os.lstat(f"{snapshot}/{name}")) for name in wanted), hashes)
+    if changed := [f"{folder.path}/{name}" for name in wanted if arrived.get(name) != wanted[name]]:
+        raise _changed(changed)
     hashes.learn({name: content for name, (kind, content) in wanted.items() if kind != "link"})
     hashes.save()
+    return replace(folder, path=snapshot)
+
+
+def _changed(paths: list[str]) -> KilnError:
+    return KilnError(
+        f"{first_few(paths)} changed while this run was reading it",
+        "run the command again; if it is no source, list it in `exclude`",
+    )

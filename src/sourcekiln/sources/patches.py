@@ -45,10 +45,10 @@ def apply_patch(
     strip: int | None = None,
     label: str = "",
     as_debian: bool = False,
-) -> None:
-    """Its names may be relative to the tree or to any one part. `label` is what messages call it.
+) -> list[Path]:
+    """Returns the files that it wrote. Its names may be relative to the tree or to any one part.
 
-    Debian removes the files that a patch leaves empty, and lets a patch change nothing.
+    `label` is what messages call it. Debian removes the files that a patch leaves empty, and allows an idle patch.
     """
     label = label or (f"Debian's {patch.name}" if as_debian else str(patch))
     changes = read_patch(patch, label)
@@ -60,8 +60,8 @@ def apply_patch(
         raise KilnError(f"{label} changes nothing")
     if not draft or draft.changes_nothing():
         report.note(f"{label.rpartition(os.sep)[2]} is already in the source, and can be dropped")
-        return
-    draft.write(keep_empty=not as_debian)
+        return []
+    return draft.write(keep_empty=not as_debian)
 
 
 def _fit(changes: Sequence[FileChange], reading: _Reading, label: str) -> "_Draft | None":
@@ -212,7 +212,7 @@ class _Draft:
     def changes_nothing(self) -> bool:
         return all(_on_disk(path) == file for path, file in self._files.items())
 
-    def write(self, *, keep_empty: bool) -> None:
+    def write(self, *, keep_empty: bool) -> list[Path]:
         """Every old file goes first: it may be a link, or share its content with another tree."""
         kept = {path: file for path, file in self._files.items() if file and (file.lines or keep_empty)}
         for path in sorted(self._files):
@@ -232,3 +232,4 @@ class _Draft:
                 with path.open("xb") as stream:
                     stream.write(encoded("".join(file.lines)))
                 path.chmod(0o755 if file.kind == "exec" else 0o644)
+        return list(kept)

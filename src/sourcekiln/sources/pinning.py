@@ -71,5 +71,5 @@ def _pin_with_pulls(store: Store, pins: Pins, part: Part, pulls: list[Pull]) -> 
 
 def _merge(store: Store, pinned: PinnedPart, name: str, inputs: str) -> MergePin:
     with store.scratch() as tree:
-        assemble(store, [pinned], [], tree, ())
+        assemble(store, [pinned], [], tree)
         return MergePin(name, inputs, tree_hash(list_folder(tree / pinned.part.destination)))

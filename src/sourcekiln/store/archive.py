@@ -1,5 +1,6 @@
 """Reading tar (plain, gz, xz, bz2, zst), zip and deb archives without trusting them."""
 
+import calendar
 import hashlib
 import lzma
 import os
@@ -9,13 +10,13 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from gzip import BadGzipFile
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, Literal, NamedTuple
+from typing import IO, Literal, NamedTuple, cast
 
-from sourcekiln import report
+from sourcekiln import files, report
 from sourcekiln.errors import KilnError
 from sourcekiln.store.tree import Kind, Listing, link_record, tree_hash
 
@@ -29,6 +30,8 @@ else:
 
 MOST_FILES = 1_000_000
 MOST_BYTES = 20 * 10**9
+_LONGEST_HEADER = 10**7
+_EXTENDED_HEADERS = (b"L", b"K", b"x", b"g", b"X")
 _GNU_FOLDER_LISTING = b"D"
 _LONGEST_CHAIN_OF_LINKS = 40
 _AR = b"!<arch>\n"
@@ -54,6 +57,7 @@ class _Member(NamedTuple):
     size: int = 0
     content: IO[bytes] | None = None
     target: str = ""
+    modified: float = 0
 
 
 def _skip_to_data(deb: IO[bytes]) -> None:
@@ -66,14 +70,22 @@ def _skip_to_data(deb: IO[bytes]) -> None:
         deb.seek(size + size % 2, os.SEEK_CUR)
 
 
+class _Entry(tarfile.TarInfo):
+    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
+        """tarfile would read a long name, or any other extended header, into memory whole."""
+        if self.type in _EXTENDED_HEADERS and self.size > _LONGEST_HEADER:
+            raise BadArchive(f"the archive has a name or header past the limit of {report.size(_LONGEST_HEADER)}")
+        return cast(tarfile.TarInfo, super()._proc_member(tar))  # type: ignore[misc]
+
+
 def _tar_members(archive: Path, *, is_deb: bool) -> Iterator[_Member]:
     with ExitStack() as opened:
         stream = opened.enter_context(archive.open("rb"))
         if is_deb:
             _skip_to_data(stream)
-            tar = opened.enter_context(tarfile.open(fileobj=stream, mode="r|*", encoding="utf-8"))
+            tar = opened.enter_context(tarfile.open(fileobj=stream, mode="r|*", encoding="utf-8", tarinfo=_Entry))
         else:
-            tar = opened.enter_context(tarfile.open(fileobj=stream, encoding="utf-8"))
+            tar = opened.enter_context(tarfile.open(fileobj=stream, encoding="utf-8", tarinfo=_Entry))
         for entry in tar:
             if entry.issym() or entry.islnk():
                 yield _Member(entry.name, "link" if entry.issym() else "hard link", target=entry.linkname)
@@ -81,7 +93,7 @@ def _tar_members(archive: Path, *, is_deb: bool) -> Iterator[_Member]:
                 yield _Member(entry.name, "folder")
             elif entry.isfile():  # devices and pipes are no source, and reading one would never end
                 kind: Kind = "exec" if entry.mode & stat.S_IXUSR else "file"
-                yield _Member(entry.name, kind, entry.size, tar.extractfile(entry))
+                yield _Member(entry.name, kind, entry.size, tar.extractfile(entry), modified=entry.mtime)
 
 
 def _zip_members(archive: Path) -> Iterator[_Member]:
@@ -98,7 +110,10 @@ def _zip_members(archive: Path) -> Iterator[_Member]:
                 if stat.S_ISLNK(mode):
                     yield _Member(path, "link", target=os.fsdecode(content.read(4096)))
                 else:
-                    yield _Member(path, "exec" if mode & stat.S_IXUSR else "file", entry.file_size, content)
+                    kind: Kind = "exec" if mode & stat.S_IXUSR else "file"
+                    year, month, *rest = entry.date_time
+                    modified = calendar.timegm((year, min(max(month, 1), 12), *rest))
+                    yield _Member(path, kind, entry.file_size, content, modified=modified)
 
 
 def _check_limits(count: int, size: int) -> None:
@@ -170,9 +185,11 @@ def _members(archive: Path, layout: _Layout) -> Iterator[_Member]:
     with archive.open("rb") as stream:
         magic = stream.read(len(_AR))
     members = _zip_members(archive) if magic.startswith(b"PK\x03\x04") else _tar_members(archive, is_deb=magic == _AR)
-    size = 0
+    size, sizes = 0, dict[str, int]()
     for count, member in enumerate(members, 1):
-        size += member.size
+        is_copy = member.kind == "hard link"  # a patch or a build may write to one of the two
+        sizes[_inside(member.path)] = sizes.get(_inside(member.target), 0) if is_copy else member.size
+        size += sizes[_inside(member.path)] + len(member.path) + len(member.target)
         _check_limits(count, size)
         path = _inside(member.path)
         # macOS adds these beside the files when it makes an archive.
@@ -217,6 +234,7 @@ def unpack(archive: Path, folder: Path, *, stray_links: bool = False, empty_fold
     """
     layout = _Layout()
     written: set[str] = set()
+    linked: set[str] = set()
     parents: set[str] = set()
     folders: set[str] = set()
     try:
@@ -230,8 +248,13 @@ def unpack(archive: Path, folder: Path, *, stray_links: bool = False, empty_fold
             if (parent := posixpath.dirname(member.path)) not in parents:
                 (folder / parent).mkdir(parents=True, exist_ok=True)
                 parents.add(parent)
-            _write(member, folder)
+            if member.target != member.path:  # tar writes a file that is named twice as a link to itself
+                _write(member, folder, replaces=member.path in written)
             written.add(member.path)
+            linked.update([member.path] if member.kind == "hard link" else [])
+        for name in linked & written:  # only now, when they are known to be within the limit
+            with files.replacing(folder / name) as copy:
+                shutil.copy2(folder / name, copy)
         root = folder / _top_folder([*written, *layout.links])
         for name in folders - written - layout.links.keys() if empty_folders else ():
             (folder / name).mkdir(parents=True, exist_ok=True)
@@ -245,15 +268,18 @@ def unpack(archive: Path, folder: Path, *, stray_links: bool = False, empty_fold
     return root
 
 
-def _write(member: _Member, folder: Path) -> None:
+def _write(member: _Member, folder: Path, *, replaces: bool) -> None:
     path = f"{folder}/{member.path}"
+    if replaces:
+        Path(path).unlink()
     if member.content is None:
-        if member.target != member.path:  # tar writes a file that is named twice as a link to itself
-            shutil.copy(folder / member.target, path)
+        files.link_or_copy(folder / member.target, path)
         return
     with open(path, "wb") as stream:  # noqa: PTH123
         shutil.copyfileobj(member.content, stream)
     os.chmod(path, 0o755 if member.kind == "exec" else 0o644)  # noqa: PTH101
+    with suppress(OverflowError, ValueError):
+        os.utime(path, (member.modified, member.modified))
 
 
 def _make_links(folder: Path, links: dict[str, str]) -> None:

@@ -103,7 +103,7 @@ def add(call: Call) -> Added:
     with store.scratch() as scratch:
         pinned = _pinned(store, session.pins, name, found)
         if not pinned.folder:
-            assemble(store, [pinned], [], scratch, ())
+            assemble(store, [pinned], [], scratch)
         elif not pinned.folder.is_dir():
             raise UsageError(f"the source folder {pinned.folder} does not exist")
         guessed = guess_recipe(pinned.folder or scratch, [*session.settings.recipes])

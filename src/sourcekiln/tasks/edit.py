@@ -48,7 +48,7 @@ def edit(call: Call) -> Editing:
         if any(map(store.is_private, blobs_of(store, plan.parts, plan.pinned_patches))):
             user_files.close_folder(arriving, even_to_its_team=True)
         with store.scratch() as tree:
-            assemble(store, plan.parts, plan.pinned_patches, tree, ())
+            assemble(store, plan.parts, plan.pinned_patches, tree)
             copy_source_folder(tree, arriving, ())
         user_files.save(edit_base_file(folder), plan.key("patch").encode())
         arriving.rename(folder)
@@ -71,7 +71,7 @@ def export(call: Call) -> Exported:
 
     with store.scratch() as scratch:
         whole, before, after = (files.fresh_folder(scratch / name) for name in ("whole", "before", "after"))
-        assemble(store, plan.parts, plan.pinned_patches, whole, ())
+        assemble(store, plan.parts, plan.pinned_patches, whole)
         copy_source_folder(whole, before, ())
         leftovers = [path for pattern in _LEFTOVERS for path in plan.edited.rglob(pattern)]
         leftovers += plan.private_files.values()

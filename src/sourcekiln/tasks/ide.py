@@ -15,7 +15,7 @@ from sourcekiln.editor.gdb import script_for
 from sourcekiln.editor.generated import copy_generated_files
 from sourcekiln.errors import UsageError, first_few
 from sourcekiln.model.recipe import SOURCE
-from sourcekiln.pipeline import stamps
+from sourcekiln.pipeline import work_tree
 from sourcekiln.pipeline.run import Pipeline
 from sourcekiln.tasks.call import Call, Outcome
 
@@ -49,7 +49,7 @@ def ide(call: Call) -> EditorFiles:
     with pipeline.holding():
         pipeline.bring_up("configure")
         # One that came from the binary cache has no tree here.
-        configured = [member for member in reversed(plan.stack()) if not stamps.why_stale(member, "configure")]
+        configured = [member for member in reversed(plan.stack()) if not work_tree.why_stale(member, "configure")]
         members = [
             build_system_named(member.build.build_system).user_paths(pipeline.workspace(member), member)
             for member in configured

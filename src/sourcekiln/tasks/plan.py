@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.plan import Plan, summarise
-from sourcekiln.pipeline import stamps
+from sourcekiln.pipeline import work_tree
 from sourcekiln.pipeline.run import Pipeline
 from sourcekiln.pipeline.stages import up_to
 from sourcekiln.sources.origins import describe
@@ -15,11 +14,11 @@ _HEADLINE_PACKAGES = ("gcc_impl", "clangxx", "sysroot", "cmake", "cuda-nvcc", "c
 
 
 def _staleness(call: Call, plan: Plan) -> dict[str, list[str]]:
-    fetched = Pipeline(call.session, plan).is_fetched(plan)
+    pipeline = Pipeline(call.session, plan)
     return {
-        "fetch": [] if fetched else ["sources or toolchain are not on this machine yet"],
-        **{stage: stamps.why_stale(plan, stage) for stage in up_to("build")},
-        "install": stamps.why_not_installed(plan, KnownHashes(call.session.settings.home, plan.prefix)),
+        "fetch": [] if pipeline.is_fetched(plan) else ["sources or toolchain are not on this machine yet"],
+        **{stage: work_tree.why_stale(plan, stage) for stage in up_to("build")},
+        "install": pipeline.why_not_installed(),
     }
 
 

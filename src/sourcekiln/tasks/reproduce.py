@@ -31,6 +31,7 @@ _WORDED_ANEW = (
     "platform",
     "system",
     "layout of",
+    "files to make again",
     "before configure",
     "after install",
     "folder",

@@ -14,9 +14,8 @@ from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
 from sourcekiln.model.plan import Plan
-from sourcekiln.model.recipe import BUILD
 from sourcekiln.model.workspace import staged_prefix
-from sourcekiln.pipeline import source_tree, stand_in_prefix
+from sourcekiln.pipeline import stand_in_prefix, work_tree
 from sourcekiln.pipeline.run import Pipeline
 from sourcekiln.pipeline.smoke import run_suites
 from sourcekiln.pipeline.trying_the_sandbox import tried_plan
@@ -25,7 +24,6 @@ from sourcekiln.tasks.call import Call, Checked
 _NO_DEVICE = re.compile(
     r"no CUDA-capable device|driver version is insufficient|libcuda\.so|CL_(PLATFORM|DEVICE)_NOT_FOUND"
 )
-_RUNNERS_OWN = ("Testing/", "meson-logs/", "meson-private/", ".ninja_")
 
 
 class Tested(Checked, frozen=True):
@@ -68,20 +66,9 @@ def _build_systems_suite(call: Call, plan: Plan, pipeline: Pipeline) -> list[Che
     space = system.prepare(pipeline.workspace(plan), plan)
     space = accelerator.with_device(space) if has_device and space.sandbox else space
     stand_in_prefix.before_install(space)
-
-    def built() -> dict[str, int]:
-        return {
-            n: mark for n, mark in source_tree.marks_of(space.real(BUILD)).items() if not n.startswith(_RUNNERS_OWN)
-        }
-
-    tree, before = source_tree.read_tree(plan), built()
-    was_spent, tree.spent = tree.spent, True  # what the tests leave behind must not reach an install
-    source_tree.write_tree(plan, tree)
-    with report.section(f"{plan.target}: test"), files.usual_umask():
+    with work_tree.testing(plan), report.section(f"{plan.target}: test"), files.usual_umask():
         runner = Runner(space, plan.target, "test", system.user_paths(space, plan)).start()
         checks = system.test(runner, plan, call.flags.filter, pipeline.jobs(plan))
-    tree.spent = was_spent or built() != before
-    source_tree.write_tree(plan, tree)
     required = call.session.options.get("require_device", False)
     checks = [under_emulator(check, "QEMU") for check in checks] if plan.variant.cross else checks
     return [

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sourcekiln import process
+from sourcekiln import files, process
 from sourcekiln.model.workspace import SCRATCH, Workspace
 
 _RUN_PATH_LENGTH = 1000
@@ -23,7 +23,7 @@ def hide_paths(space: Workspace) -> Workspace:
     if Path(compiler).stem.lower() == "cl":
         variables |= {"CFLAGS": "/Brepro", "CXXFLAGS": "/Brepro", "LDFLAGS": "/Brepro"}
     elif space.toolchain or not process.capture([compiler, *maps, "-E", "-x", "c", "-"]).returncode:  # GCC 8 or newer
-        variables |= dict.fromkeys(("CFLAGS", "CXXFLAGS"), shlex.join(maps))
+        variables |= dict.fromkeys(("CFLAGS", "CXXFLAGS", "FFLAGS"), shlex.join(maps))
         space = _with_launcher(space, maps) if os.name != "nt" else space
     if specs := _specs_with_even_run_path(space):
         variables["LDFLAGS"] = f"{space.environment['LDFLAGS']} -specs={specs}"
@@ -34,8 +34,7 @@ def _with_launcher(space: Workspace, flags: list[str]) -> Workspace:
     """A user's or a project's own flags take the place of CFLAGS. These come last whatever they do."""
     script = space.real(SCRATCH / "launcher")
     ccache = shlex.quote(space.ccache) if space.ccache else ""
-    script.write_bytes(os.fsencode(f'#!/bin/sh\nexec {ccache} "$@" {shlex.join(flags)}\n'))
-    script.chmod(0o755)
+    files.write_script(script, f'#!/bin/sh\nexec {ccache} "$@" {shlex.join(flags)}\n')
     return replace(space, launcher=str(script))
 
 
@@ -48,5 +47,7 @@ def _specs_with_even_run_path(space: Workspace) -> Path | None:
         return None
     libraries = f"{space.toolchain}/lib"
     padded = space.real(SCRATCH / "link.specs")
-    padded.write_text(rule[0].replace(f"-rpath {libraries}", f"-rpath {libraries.ljust(_RUN_PATH_LENGTH, '/')}") + "\n")
+    files.write_script(
+        padded, rule[0].replace(f"-rpath {libraries}", f"-rpath {libraries.ljust(_RUN_PATH_LENGTH, '/')}") + "\n"
+    )
     return padded

@@ -1,0 +1,63 @@
+"""What a source has the compiler read in ways that ccache, or the compiler's own list, does not tell."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from sourcekiln import files
+
+_COMPILED = (
+    ".s",
+    ".sx",
+    ".asm",
+    ".inc",
+    ".c",
+    ".cc",
+    ".cpp",
+    ".cxx",
+    ".h",
+    ".hh",
+    ".hpp",
+    ".hxx",
+    ".inl",
+    ".cu",
+    ".cuh",
+)
+_BY_THE_ASSEMBLER = re.compile(rb"""\.include[ \t]+(?:\\?"([^"\\\n]*)|\\\w)""")
+_BY_FULL_PATH = re.compile(rb"""(?:#\s*(?:include|embed)|\.include|\.incbin)\s*\\?["<](/[^">\\\n]+)""")
+_SIGNS_OF_A_FULL_PATH = (b'"/', b"</")
+
+
+class Unlisted(NamedTuple):
+    assembled: str | None
+    """A hash of the files that the assembler includes: empty if there are none, and None if they cannot be told."""
+    of_the_machine: list[str]
+
+
+def reads_through_the_assembler(content: bytes) -> bool:
+    return b".incbin" in content or b".include" in content
+
+
+def unlisted_inputs(folders: list[Path]) -> Unlisted:
+    paths: dict[str, list[str]] = {}
+    included: set[bytes] = set()
+    absolute: set[bytes] = set()
+    for path in (f"{folder}/{name}" for folder in folders for name, _ in sorted(files.statuses(folder))):
+        if Path(path).is_file():
+            paths.setdefault(path.rpartition("/")[2], []).append(path)
+            content = Path(path).read_bytes() if path.lower().endswith(_COMPILED) else b""
+            included.update(_BY_THE_ASSEMBLER.findall(content) if b".include" in content else ())
+            absolute.update(_BY_FULL_PATH.findall(content) if any(s in content for s in _SIGNS_OF_A_FULL_PATH) else ())
+    return Unlisted(_hash_of(included, paths), sorted(map(files.text_of, absolute)))
+
+
+def _hash_of(included: set[bytes], paths: dict[str, list[str]]) -> str | None:
+    hashes: dict[str, list[str]] = {}
+    while included:
+        name = files.text_of(included.pop()).rpartition("/")[2]
+        if name not in paths:
+            return None
+        if name not in hashes:
+            hashes[name] = [files.sha256_of(Path(path)) for path in paths[name]]
+            included.update(each for path in paths[name] for each in _BY_THE_ASSEMBLER.findall(Path(path).read_bytes()))
+    return files.digest(hashes) if hashes else ""
