@@ -4,6 +4,7 @@ import os
 import re
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -98,6 +99,32 @@ def constant_data(path: Path) -> bytes:
     """What a program can read of itself when it runs: no debug information."""
     with path.open("rb") as stream:
         return b"\0".join(_sections(stream, lambda name: name.startswith((b".rodata", b".data")))[0].values())
+
+
+class Section(NamedTuple):
+    name: bytes
+    address: int
+    offset: int
+    size: int
+    is_code: bool
+
+    def holds(self, offset: int) -> bool:
+        return self.offset <= offset < self.offset + self.size
+
+
+def loaded_sections(path: Path) -> list[Section]:
+    """Of a program or a shared library. Nothing for any other file."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as stream, suppress(ELFError):
+        file = ELFFile(stream)
+        return [
+            Section(each.name.encode(), each["sh_addr"], each["sh_offset"], each["sh_size"], bool(each["sh_flags"] & 4))
+            for each in (file.iter_sections() if file["e_type"] != "ET_REL" else ())
+            if each["sh_flags"] & 2 and each["sh_type"] != "SHT_NOBITS"
+        ]
+    return []
 
 
 def has_debug_information(path: Path) -> bool:

@@ -11,9 +11,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, Any
 
 from sourcekiln import files, report
 from sourcekiln.errors import KilnError
@@ -80,9 +79,11 @@ def _started(
     """Start a program in its own session. What it started ends when it does, or when the block is left early."""
     words = [str(argument) for argument in arguments]
     stdin, stdout, stderr = streams
-    start: Callable[..., subprocess.Popen[bytes]] = partial(
-        subprocess.Popen[bytes], cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
-    )
+
+    def start(words: Arguments, **options: Any) -> "subprocess.Popen[bytes]":
+        options |= {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        return subprocess.Popen(words, cwd=cwd, start_new_session=True, **options)
+
     may_leave_some = Path(words[0]).name not in _MIND_THEIR_OWN
     try:
         if may_leave_some and sys.platform == "linux":

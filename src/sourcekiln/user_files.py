@@ -5,11 +5,12 @@ import os
 import shutil
 import stat
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from sourcekiln import files
+from sourcekiln import files, report
 
 
 @contextmanager
@@ -96,7 +97,14 @@ def _lock_folder(folder: Path, locks: ExitStack) -> bool:
         with suppress(OSError):
             descriptor = os.open(folder, os.O_RDONLY)
             locks.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                waiting = threading.Timer(1, report.note, [f"waiting for another run that uses {folder}"])
+                with ExitStack() as until_locked:
+                    until_locked.callback(waiting.cancel)
+                    waiting.start()
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
             return True
     return False
 

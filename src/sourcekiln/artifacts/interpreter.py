@@ -31,6 +31,11 @@ print(json.dumps({
     "distributions": owners,
 }))
 """
+_OWNED = """
+import importlib.metadata, json, os, sys
+listed = (each for name in sys.argv[1:] for each in importlib.metadata.distribution(name).files or ())
+print(json.dumps([os.path.realpath(file.locate()) for file in listed]))
+"""
 _FIND = """
 import importlib.machinery, importlib.metadata, json, os, sys
 name, places = sys.argv[1], []
@@ -133,7 +138,35 @@ def _pip(python: Path, *arguments: str | Path) -> None:
         raise KilnError(f"pip could not {arguments[0]} for {python}:\n{process.last_words(result)}")
 
 
+def _refuse_foreign_files(python: Path, wheel: Wheel, wheel_files: Sequence[Path]) -> None:
+    """pip overwrites whatever is in a wheel's way."""
+    from zipfile import ZipFile
+
+    interpreter, foreign = inspect(python, wheel), []
+    answer = process.output([python, "-I", "-c", _OWNED, *interpreter.distributions])
+    replaced = set(msgspec.json.decode(answer.strip().rpartition("\n")[2], type=list[str]))
+    folders = {"scripts": python.parent, "data": python.parents[1]}
+    for file in wheel_files:
+        with ZipFile(file) as archive:
+            places = {}
+            for name in archive.namelist():
+                data = re.fullmatch(r"[^/]+\.data/(\w+)/(.*)", name)
+                kind, rest = data.groups() if data else ("", name)
+                places[folders.get(kind, Path(interpreter.site)) / rest] = name
+            foreign += [
+                str(path)
+                for path, name in places.items()
+                if path.is_file() and str(path.resolve()) not in replaced and path.read_bytes() != archive.read(name)
+            ]
+    if foreign:
+        raise KilnError(
+            f"{wheel.name} would overwrite what is not its own in {python}: {first_few(foreign)}",
+            "move that away, or use a new environment",
+        )
+
+
 def install_wheels(python: Path, wheel: Wheel, wheel_files: Sequence[Path], *, offline: bool) -> None:
+    _refuse_foreign_files(python, wheel, wheel_files)
     if wheel.requires:  # first, so that a failure here leaves the old package working
         _pip(python, "install", *(["--no-index"] if offline else []), *wheel.requires)
     # They share files, so removing one after ours is in would break ours.

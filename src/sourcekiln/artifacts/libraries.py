@@ -52,11 +52,31 @@ class Bundler:
         by_name = self._of_dependencies | {path.name: path.parent for path in staged}
         for path in staged:
             if path not in self._finished and (dynamic := elf.read_dynamic(path)):
+                dynamic = self._with_plain_names(path, dynamic, by_name)
                 self._set_run_path(path, dynamic, [by_name[name] for name in dynamic.needed if name in by_name])
                 for name in dynamic.needed:
                     if name not in by_name:
                         self.add_library(name, needed_by=path)
         self._finished.update(staged)
+
+    def _with_plain_names(self, binary: Path, dynamic: elf.Dynamic, staged: Collection[str]) -> elf.Dynamic:
+        """The linker records a library that has no SONAME by the path that it was given."""
+        needed = []
+        for name in dynamic.needed:
+            plain = name.rpartition("/")[2]
+            is_the_machines = not (self._space.toolchain or plain in staged) and os.path.isabs(name)  # noqa: PTH117
+            needed.append(name if is_the_machines or name.startswith("$") else plain)
+            if needed[-1] != name:
+                binary.chmod(binary.stat().st_mode | 0o200)
+                process.output([self._patchelf(), "--replace-needed", name, plain, binary])
+        return dynamic._replace(needed=needed)
+
+    def add_soname_links(self) -> None:
+        """As ldconfig would."""
+        for library in sorted(self.prefix.glob("lib*/lib*.so*"), reverse=True):
+            soname = library.is_file() and (dynamic := elf.read_dynamic(library)) and dynamic.soname
+            if soname and "/" not in soname and not os.path.lexists(library.with_name(soname)):
+                library.with_name(soname).symlink_to(library.name)
 
     def is_built(self, name: str) -> bool:
         """Whether this project, or one that it depends on, has installed a library of that name."""

@@ -1,7 +1,8 @@
 """Laying out a package: an install's files, its manifests, a bill of materials and a script that proves it."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import starmap, zip_longest
 from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from sourcekiln.artifacts.prefix import copy_install
 from sourcekiln.artifacts.sbom import bill_of_materials
 from sourcekiln.artifacts.verify_cmd import verify_cmd
 from sourcekiln.model.manifest import LICENSES, FileRecord, Manifest
-from sourcekiln.model.placeholder import PLACEHOLDER
+from sourcekiln.model.placeholder import KEEPS_ITS_LENGTH, PLACEHOLDER
 
 
 def lay_out_package(prefix: Path, stack: Sequence[Manifest], folder: Path) -> None:
@@ -22,8 +23,8 @@ def lay_out_package(prefix: Path, stack: Sequence[Manifest], folder: Path) -> No
         _write_script(folder / "verify.cmd", verify_cmd(stack[-1].smoke))
     else:
         _write_script(folder / "verify.sh", _verify_script(stack[-1]))
-        if slotted := {name: record for each in stack for name, record in each.files.items() if record.slots}:
-            _write_script(folder / "relocate.sh", _relocate_script(slotted))
+        if any(record.slots for each in stack for record in each.files.values()):
+            _write_script(folder / "relocate.sh", _relocate_script(stack))
 
 
 def _write_script(path: Path, text: str) -> None:
@@ -31,13 +32,22 @@ def _write_script(path: Path, text: str) -> None:
     path.chmod(0o755)
 
 
-def _relocate_script(slotted: Mapping[str, FileRecord]) -> str:
-    calls = [
-        shlex.join(["binary", name, *map(str, record.slots)] if record.padded else ["text", name])
-        for name, record in slotted.items()
-    ]
+def _relocate_script(stack: Sequence[Manifest]) -> str:
+    calls, done = [], set()
+    for manifest in stack:
+        slotted = {name: record for name, record in manifest.files.items() if record.slots and name not in done}
+        done.update(slotted)
+        steps = [["recipe", manifest.recipe], *starmap(_relocating, slotted.items()), ["recorded"]]
+        calls += [f"  {shlex.join(step)}" for step in steps if slotted]
     template = Path(__file__).with_name("relocate.sh").read_text()
     return template.replace("@PLACEHOLDER@", PLACEHOLDER.decode()).replace("@FILES@", "\n".join(calls))
+
+
+def _relocating(name: str, record: FileRecord) -> list[str]:
+    if not record.padded:
+        return ["text", name, record.escapes, record.forbids, str(record.size), " ".join(map(str, record.slots))]
+    tails = zip_longest(record.slots, record.tails, fillvalue=KEEPS_ITS_LENGTH)
+    return ["binary", name, *(f"{slot}:{tail}" for slot, tail in tails)]
 
 
 def _verify_script(manifest: Manifest) -> str:

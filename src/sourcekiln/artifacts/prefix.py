@@ -3,17 +3,19 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from sourcekiln import files, report
+from sourcekiln import files, report, user_files
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.manifest import (
+    FOLDER,
+    OPEN_FOLDER,
     FileRecord,
     Manifest,
     compare,
@@ -51,8 +53,34 @@ def as_one_stack(staged: Staged) -> Staged:
     ]
 
 
+@contextmanager
+def held(prefix: Path) -> Iterator[None]:
+    """Against every other run, whatever its KILN_HOME and its spelling of the path."""
+    if not os.path.lexists(prefix):
+        prefix.mkdir(parents=True, exist_ok=True)
+    with user_files.held(prefix / _ARRIVING):
+        yield
+
+
+def last_place_file(prefix: Path, recipe: str) -> Path:
+    """Holds the path that was last written into a recipe's files, by which an edited one can be relocated."""
+    return prefix / FOLDER / f"{recipe}.at"
+
+
+def note_place(prefix: Path, manifest: Manifest) -> None:
+    if any(record.slots for record in manifest.files.values()):
+        files.write_atomically(last_place_file(prefix, manifest.recipe), os.fsencode(prefix))
+    else:
+        last_place_file(prefix, manifest.recipe).unlink(missing_ok=True)
+
+
 def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Manifest]:
     """Install recipes together, in place of their earlier installs. Returns their manifests as they are there."""
+    with held(prefix):
+        return _put_in_place(prefix, staged, hashes)
+
+
+def _put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Manifest]:
     staged = as_one_stack(staged)
     if is_system_prefix(prefix):
         staged = [(_without_bundled(manifest), folder) for manifest, folder in staged]
@@ -76,6 +104,7 @@ def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Mani
         for index, name in enumerate(incoming):
             record, folder = new[name]
             _copy(folder / name, arriving / str(index), record, str(prefix))
+            _keep_closed(prefix / name, arriving / str(index), [m.files[name] for m in present if name in m.files])
     except BaseException:
         files.remove_tree(arriving)
         with suppress(OSError):
@@ -98,6 +127,8 @@ def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Mani
         (arriving / "manifest").write_bytes(manifest.encode())
         manifest_path(prefix, manifest.recipe).parent.mkdir(parents=True, exist_ok=True)
         (arriving / "manifest").replace(manifest_path(prefix, manifest.recipe))
+    for manifest, _ in staged:
+        note_place(prefix, manifest)
     files.remove_tree(prefix / _ARRIVING)
     hashes.learn({name: new[name][0].identity_in(prefix) for name in incoming if new[name][0].link is None})
     hashes.save()
@@ -172,17 +203,27 @@ def _copy(source: Path, destination: Path, record: FileRecord, prefix: str | Non
         destination.symlink_to(record.link)
         return
     if record.slots:
-        destination.write_bytes(record.content_for(source.read_bytes(), prefix))
+        destination.write_bytes(record.content_for(source.read_bytes(), prefix, source.name))
     else:
         shutil.copyfile(source, destination)
     destination.chmod(record.mode)
 
 
+def _keep_closed(old: Path, new: Path, records: Sequence[FileRecord]) -> None:
+    """Whom the user has shut out of a file stays shut out of its next version."""
+    if records and old.is_file() and not (old.is_symlink() or new.is_symlink()):
+        if closed := records[0].mode & ~old.stat().st_mode & 0o044:
+            new.chmod(stat.S_IMODE(new.stat().st_mode) & ~(closed | closed >> 2))
+
+
 def make_folders(prefix: Path, manifest: Manifest) -> None:
+    """One that is there may be the user's, and is never opened to others."""
     for name, mode in manifest.folders.items():
-        (prefix / name).mkdir(parents=True, exist_ok=True)
-        if stat.S_IMODE((prefix / name).stat().st_mode) != mode:
-            (prefix / name).chmod(mode)
+        if not (folder := prefix / name).is_dir():
+            folder.mkdir(parents=True)
+            folder.chmod(mode)
+        elif mode != OPEN_FOLDER and (found := stat.S_IMODE(folder.stat().st_mode)) != found & mode | stat.S_IRWXU:
+            folder.chmod(found & mode | stat.S_IRWXU)
 
 
 def copy_install(staged: Staged, folder: Path, seen_at: str | None, *, link: bool) -> None:
@@ -197,15 +238,6 @@ def copy_install(staged: Staged, folder: Path, seen_at: str | None, *, link: boo
     for manifest, _ in stack:
         make_folders(folder, manifest)
         files.write_atomically(manifest_path(folder, manifest.recipe), manifest.encode())
-
-
-def relocate_in_place(prefix: Path, manifest: Manifest) -> list[str]:
-    """For a prefix that was moved or unpacked. Returns the files that had another path in them."""
-    moved = compare(prefix, manifest).elsewhere
-    for name in moved:
-        with files.replacing(prefix / name) as scratch:
-            _copy(prefix / name, scratch, manifest.files[name], str(prefix))
-    return moved
 
 
 def _set_aside(path: Path) -> None:
@@ -228,6 +260,11 @@ def _remove(prefix: Path, names: Iterable[str], empty: Iterable[str] = ()) -> No
 
 def take_out(prefix: Path, manifest: Manifest) -> int:
     """Remove an install's own files, and return how many. Changed and shared files stay."""
+    with held(prefix):
+        return _take_out(prefix, manifest)
+
+
+def _take_out(prefix: Path, manifest: Manifest) -> int:
     others = [other for other in read_manifests(prefix) if other.recipe != manifest.recipe]
     if users := [other.target for other in others if manifest.recipe in other.depends]:
         raise KilnError(f"{first_few(users)} in {prefix} needs {manifest.recipe}", "uninstall that first")
@@ -236,7 +273,7 @@ def take_out(prefix: Path, manifest: Manifest) -> int:
         report.note(f"left in place, because they were changed after the install: {first_few(changed)}")
     own = manifest.files.keys() - {name for other in others for name in other.files} - set(changed)
     _remove(prefix, own, manifest.folders)
-    _remove(prefix, [manifest_path(Path(), manifest.recipe).as_posix()])
+    _remove(prefix, [path(Path(), manifest.recipe).as_posix() for path in (last_place_file, manifest_path)])
     for other in others:
         make_folders(prefix, other)
     return len(own)

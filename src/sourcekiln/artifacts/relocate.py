@@ -146,7 +146,8 @@ def _relocated_text(space: Workspace, bundler: Bundler, path: Path, text: str) -
     if space.toolchain:
         text = re.sub(re.escape(space.seen(TOOLCHAIN)) + r"((?:/[\w.+-]+)*)", from_toolchain, text)
     if path.suffix not in _OWN_FOLDER:
-        return scripts.finding_its_prefix(text, _HERE, upwards).replace(_HERE, PLACEHOLDER.decode())
+        name = path.relative_to(bundler.prefix).as_posix()
+        return scripts.finding_its_prefix(text, _HERE, name, upwards).replace(_HERE, PLACEHOLDER.decode())
     root = f"{_OWN_FOLDER[path.suffix]}/{upwards}"
     text = text.replace(_HERE, root)
     targets = re.findall(r"^add_library\((\S+) (?:SHARED|STATIC) IMPORTED\)", text, re.MULTILINE)

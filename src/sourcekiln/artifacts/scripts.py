@@ -1,12 +1,19 @@
 """Making installed scripts run without the build's folders."""
 
 import re
+import shlex
 
 from sourcekiln.model.recipe import TOOLCHAIN
 from sourcekiln.model.workspace import Workspace
 
 _SHELL = re.compile(r"#! ?\S*/(env +)?(ba|da|k)?sh\b.*\n")
-_FINDING = 'kiln_prefix=$(CDPATH= cd -- "$(dirname -- "$(readlink -f -- "$0")")/{}" && pwd)\n'
+_FINDING = """\
+kiln_prefix=$(CDPATH= cd -- "$(dirname -- "$(readlink -f -- "${{BASH_SOURCE:-$0}}")")/{upwards}" && pwd) 2>/dev/null &&
+  [ "$kiln_prefix"/{name} -ef "${{BASH_SOURCE:-$0}}" ] ||
+  kiln_prefix="{mark}"
+"""
+"""A script that is sourced or copied cannot tell its own place, and then goes by the path that the install wrote."""
+_STARTS_ANOTHER_LANGUAGE = re.compile(r'(?m)^\W*exec\W.*"\$0"|\bexec .*\bperl\b')
 _TOKEN = r"""\\.|['"`]|\$\(|[()]|(?<![^\s;])#[^\n]*|<<-? *['"\\]?\w+['"]?"""
 _IN_QUOTES = {"'": "'\"${kiln_prefix}\"'", '"': "${kiln_prefix}"}
 
@@ -21,13 +28,13 @@ def with_portable_interpreter(text: str, space: Workspace) -> str:
     return f"#!{line}{text[found.end() :]}"
 
 
-def finding_its_prefix(text: str, mark: str, upwards: str) -> str:
+def finding_its_prefix(text: str, mark: str, name: str, upwards: str) -> str:
     """A shell script with each `mark` as a variable that it sets from its own place. Any other text stays as it is."""
     first = _SHELL.match(text)
-    if not first or mark not in text:
+    if not first or mark not in text or _STARTS_ANOTHER_LANGUAGE.search(text[:2000]):
         return text
     tokens = re.compile(f"{mark}|{_TOKEN}", re.DOTALL)
-    pieces, position = [first[0], _FINDING.format(upwards)], first.end()
+    pieces, position = [first[0], _FINDING.format(upwards=upwards, name=shlex.quote(name), mark=mark)], first.end()
     opened = [""]
     while found := tokens.search(text, position):
         token, inside, end = found[0], opened[-1], found.end()

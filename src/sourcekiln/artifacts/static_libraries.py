@@ -11,6 +11,13 @@ _SIZE = slice(48, 58)
 _NEUTRAL_STAMP = b"0".ljust(12) + b"0".ljust(6) * 2 + b"644".ljust(8)  # time, user, group, mode
 
 
+def is_thin(library: Path) -> bool:
+    if library.is_symlink() or not library.is_file():
+        return False
+    with library.open("rb") as stream:
+        return stream.read(len(_MAGIC)) == b"!<thin>\n"
+
+
 def neutralise_stamps(library: Path) -> None:
     """A file that is no archive, or a thin one, stays as it is."""
     mode = library.stat().st_mode

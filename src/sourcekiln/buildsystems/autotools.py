@@ -1,6 +1,7 @@
 """A `configure` script, from Autoconf or written by hand, and then Make."""
 
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,12 +10,12 @@ from sourcekiln.build.runner import Runner
 from sourcekiln.buildsystems.makefiles import OPTIMISATION, Makefiles, top_of
 from sourcekiln.errors import UsageError, nearest
 from sourcekiln.model.plan import Plan
-from sourcekiln.model.recipe import SOURCE, Build, Variant
+from sourcekiln.model.recipe import BUILD, Build, Variant
 from sourcekiln.model.workspace import Workspace
+from sourcekiln.sources import file_times
 from sourcekiln.toolchain.conda import own_triple
 
 _SCRIPTS = ("configure", "Configure")
-_INPUTS = re.compile(rb"(?m)^\+\+\+ \S*(configure\.(ac|in)|Makefile\.am|\.m4)\s")
 _REFUSAL = re.compile(r"(unknown|unrecogni[sz]ed|invalid|illegal|unsupported) (option|argument|flag|parameter)", re.I)
 _IN_FOLDER = ("sh", "-c", 'cd "$0" && exec "$@"')
 
@@ -42,10 +43,11 @@ class Autotools(Makefiles):
 
     def configure(self, runner: Runner, plan: Plan) -> None:
         space, top = runner.space, top_of(plan)
-        self.take_steps_changes(space)
+        self.begin(runner, plan)
         folder = space.real(top)
-        if _needs_autoreconf(folder, plan, space.real(SOURCE)):
+        if _needs_autoreconf(folder):
             runner.run([*_IN_FOLDER, top, "autoreconf", "--force", "--install"])
+        _renew_config_sub(runner)
         script = next(folder / name for name in _SCRIPTS if (folder / name).is_file())
         script.chmod(0o755)
         ours = [f"--prefix={space.install_prefix}"]
@@ -89,19 +91,33 @@ def _cross_arguments(space: Workspace, script: bytes) -> list[str]:
     return [each for each in usual if "".join(each.partition("=")[:2]).encode() in script]
 
 
-def _needs_autoreconf(folder: Path, plan: Plan, source: Path) -> bool:
-    """All files have one time, so Make cannot see that a patch has outdated the script."""
+def _needs_autoreconf(folder: Path) -> bool:
+    """Make would ask for the very Automake that the authors had, or in "maintainer mode" do nothing."""
     if not any((folder / name).is_file() for name in _SCRIPTS):
         return True
-    if not any((folder / name).is_file() for name in ("configure.ac", "configure.in")):
+    times = {name: status.st_mtime for name, status in files.statuses(folder) if not file_times.was_compiled(status)}
+    if not {"configure.ac", "configure.in"} & times.keys() or not _is_autoconfs(_content(folder / "configure")):
         return False
-    patches = [patch.file for patch in plan.pinned_patches]
-    if (
-        any(getattr(each.part.origins[0], "patches", False) for each in plan.parts)
-        and (source / "debian/patches").is_dir()
-    ):
-        patches += files.walk_files(source / "debian/patches")
-    return any(_INPUTS.search(patch.read_bytes()) for patch in patches)
+    pairs = [(name, f"{name[:-3]}.in") for name in times if name.endswith("Makefile.am")]
+    pairs += [(name, "configure") for name in times if re.fullmatch(r"configure\.(ac|in)|.*\.m4", name)]
+    return any(made in times and times[origin] > times[made] for origin, made in pairs)
+
+
+def _content(file: Path) -> bytes:
+    return file.read_bytes() if file.is_file() else b""
+
+
+def _renew_config_sub(runner: Runner) -> None:
+    """An old release's list of machines may lack this one. Then it gets the toolchain's, as distributions do."""
+    space = runner.space
+    ours = next(space.toolchain.glob("share/automake-*/config.sub"), None) if space.toolchain else None
+    for script in sorted(space.real(BUILD).rglob("config.sub")) if ours else ():
+        triples = [own_triple(), *([space.cross.triple] if space.cross else [])]
+        seen = BUILD / script.relative_to(space.real(BUILD)).as_posix()
+        if ours and not all(runner.output(["sh", seen, triple]).strip() for triple in triples):
+            for name in ("config.sub", "config.guess"):
+                script.with_name(name).unlink(missing_ok=True)
+                shutil.copy(ours.with_name(name), script.with_name(name))
 
 
 def _refuse_unknown(

@@ -6,25 +6,36 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from types import MappingProxyType
 
-from sourcekiln import report
+from sourcekiln import files, report
 from sourcekiln.build import ninja
 from sourcekiln.build.runner import CommandFailed, Runner
-from sourcekiln.buildsystems import cmake_downloads
+from sourcekiln.buildsystems import cmake_downloads, cmake_leftovers
 from sourcekiln.buildsystems.protocol import BuildSystem
 from sourcekiln.checks.selection import select
 from sourcekiln.errors import KilnError, UsageError, nearest
 from sourcekiln.model.check import Check
 from sourcekiln.model.plan import Plan
-from sourcekiln.model.recipe import BUILD, ROOT, SOURCE, Value, Variant, as_text
+from sourcekiln.model.recipe import BUILD, DEPENDENCIES, ROOT, SOURCE, Value, Variant, as_text
 from sourcekiln.model.workspace import SCRATCH, STAGE, Workspace
+from sourcekiln.toolchain.environment import with_variables
+from sourcekiln.toolchain.wrappers import words_of
 
 _UNUSED_HEADING = "Manually-specified variables were not used by the project"
+_FLAGS = {
+    **dict.fromkeys(("CFLAGS", "CMAKE_C_FLAGS"), "C_COMPILER"),
+    **dict.fromkeys(("CXXFLAGS", "CMAKE_CXX_FLAGS"), "CXX_COMPILER"),
+    "CMAKE_CUDA_FLAGS": "CUDA_COMPILER",
+    "CPPFLAGS": "C_COMPILER|CXX_COMPILER",
+    "LDFLAGS": r"\w+?_(?:EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)_LINKER",
+}
+"""Each with the rules that take it."""
 _LANGUAGES = ("C", "CXX", "CUDA")
 
 
 class CMake(BuildSystem):
     project_files = ("CMakeLists.txt",)
     programs = ("cmake", "ninja")
+    quotes_paths = True
     reserved = MappingProxyType(
         {
             "CMAKE_INSTALL_PREFIX": "--prefix",
@@ -56,6 +67,13 @@ class CMake(BuildSystem):
             defines["CMAKE_CUDA_RUNTIME_LIBRARY"] = "Shared"
         return defines
 
+    def prepare(self, space: Workspace, plan: Plan) -> Workspace:
+        """CMake itself passes over CPPFLAGS, and a Fortran compiler over C's folders."""
+        added = dict.fromkeys(("CFLAGS", "CXXFLAGS"), space.environment.get("CPPFLAGS", ""))
+        if "FC" in space.environment and space.real(DEPENDENCIES / "include").is_dir():
+            added["FFLAGS"] = f"-I{space.seen(DEPENDENCIES / 'include')}"
+        return with_variables(space, {name: flags for name, flags in added.items() if flags})
+
     def configure(self, runner: Runner, plan: Plan) -> None:
         try:
             unread = configure_project(runner, SOURCE / plan.build.project_folder, BUILD, _defines(runner.space, plan))
@@ -67,6 +85,8 @@ class CMake(BuildSystem):
                 f"{plan.target}'s CMake files never read {', '.join(typos)}",
                 f"did you mean {close}?" if close else "leave it out, or check its name",
             )
+        _require_flags(runner.space, plan)
+        cmake_leftovers.renew(runner.space.real(SOURCE / plan.build.project_folder), runner.space.real(BUILD))
 
     def build(self, runner: Runner, plan: Plan, jobs: int | None) -> None:
         try:
@@ -95,7 +115,9 @@ class CMake(BuildSystem):
             )
         if not space.real(results).exists():
             raise runner.failure(status)
-        return read_junit(space.real(results))
+        checks = read_junit(space.real(results))
+        space.real(results).unlink()
+        return checks
 
     def install(self, runner: Runner, plan: Plan) -> None:
         install_project(runner, BUILD)
@@ -108,6 +130,21 @@ class CMake(BuildSystem):
 
     def compiler_flags(self, space: Workspace) -> Iterable[bytes]:
         return ninja.compiler_flags(space.real(BUILD))
+
+
+def _require_flags(space: Workspace, plan: Plan) -> None:
+    """A project that sets CMAKE_C_FLAGS outright drops the user's. One that drops a single flag means to."""
+    asked = {name: str(value) for name, value in {**plan.build.env, **plan.defines}.items() if name in _FLAGS}
+    asked = {name: text for name, text in asked.items() if name in plan.build.env or name in plan.user_defines}
+    rules = files.text_of(space.real(BUILD / "build.ninja").read_bytes()) if asked else ""
+    for name, text in asked.items():
+        steps = " ".join(re.findall(rf"(?m)^build .*: (?:{_FLAGS[name]})_.*((?:\n  .*)*)", rules))
+        words = re.findall(r"[\w+=./-]+", " ".join(words_of(name, space.expand(text))))
+        if steps and words and not any(word in steps for word in words):
+            raise UsageError(
+                f"{name} reaches no command of {plan.target}: its CMake files, or a definition, replace those flags",
+                "use the project's own option for that, or patch the line that sets them",
+            )
 
 
 def _defines(space: Workspace, plan: Plan) -> dict[str, Value]:
@@ -151,8 +188,6 @@ def configure_project(
     def watch(line: str) -> None:
         if tail or _UNUSED_HEADING in line:
             tail.append(line)
-        if name := line.partition(cmake_downloads.SKIPPED_PATCH)[2]:
-            report.note(f"CMake does not run the project's PATCH_COMMAND on the pinned {name}; add that to `patches`")
 
     # CMake's probes take the launcher only from the environment, and each has a folder with a random name.
     probing = {name: value for name, value in ours.items() if name.endswith("_COMPILER_LAUNCHER")}

@@ -14,7 +14,6 @@ from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import Value
 from sourcekiln.model.workspace import SCRATCH, Workspace
 
-SKIPPED_PATCH = "kiln: unpatched "
 _HOOK, _TRACE = SCRATCH / "downloads.cmake", SCRATCH / "trace.json"
 _DECLARING = ("fetchcontent_declare", "fetchcontent_populate", "externalproject_add")
 _SIGNS = re.compile(rb"FetchContent|ExternalProject|-populate|-gitclone|-stamp/|CPM")

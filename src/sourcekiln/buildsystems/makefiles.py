@@ -21,6 +21,13 @@ from sourcekiln.toolchain.wrappers import COMPILES_LOG, with_wrappers
 
 OPTIMISATION = {"Release": "-O2", "Debug": "-Og -g", "RelWithDebInfo": "-O2 -g", "MinSizeRel": "-Os"}
 _RESULT = re.compile(r"(PASS|XFAIL|SKIP|UNSUPPORTED|UNTESTED|FAIL|XPASS|ERROR|UNRESOLVED): +(\S.*)")
+_NO_TEST = re.compile(
+    r"make(\[\d+\])?: |make +check-|Making \w+ in |(cc|gcc|c\+\+|g\+\+|gfortran|ar|ranlib|rm|mkdir|libtool:) "
+    r"|  (CC|CXX|LD|AR|GEN)|\S+ \S*libtool |={10}|Testsuite summary|# [A-Z]+: +0$"
+)
+"""What Make prints while it only builds, or when a suite is empty."""
+_AS_IT_IS = ("--old-file=Makefile", "--old-file=config.status")
+_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".f", ".f90", ".cu")
 _LIST_TESTS = ("-s", "--eval=kiln-tests: ; @echo $(TESTS)", "kiln-tests")
 
 
@@ -40,7 +47,11 @@ class Makefiles(BuildSystem):
         flags, cuda = OPTIMISATION[plan.variant.build_type].split(), plan.variant.cuda
         # A static library must be fit to go into a dependent's shared one. A Release build keeps the project's level.
         first, last = (["-fPIC", *flags], []) if plan.variant.build_type == "Release" else (["-fPIC"], flags)
-        return with_wrappers(space, first, last, cuda.architectures.for_nvcc() if cuda else ())
+        asked = {
+            **plan.build.env,
+            **{name: str(value) for name, value in plan.defines.items() if "$" not in str(value)},
+        }
+        return with_wrappers(space, first, last, cuda.architectures.for_nvcc() if cuda else (), asked)
 
     def user_paths(self, space: Workspace, plan: Plan) -> UserPaths:
         return UserPaths(space, plan, BUILD, [top_of(plan)])
@@ -49,7 +60,18 @@ class Makefiles(BuildSystem):
         space.real(COMPILES_LOG).with_suffix(".build").unlink(missing_ok=True)
         shutil.copytree(space.real(SOURCE), space.real(BUILD), symlinks=True, dirs_exist_ok=True)
 
-    def take_steps_changes(self, space: Workspace) -> None:
+    def begin(self, runner: Runner, plan: Plan) -> None:
+        """Before it is configured. What an earlier build left may hold another prefix or other flags."""
+        top = runner.space.real(top_of(plan))
+        is_configured = (top / "config.status").is_file()
+        if (is_configured or _has_objects(top)) and "clean" in (goals := self._goals(runner, plan, as_it_is=True)):
+            goal = "distclean" if is_configured and "distclean" in goals else "clean"
+            runner.status_of([*self._make(runner, plan), *_AS_IT_IS, "-k", goal])
+        for probed in ("config.cache", "config.status") if is_configured else ():
+            (top / probed).unlink(missing_ok=True)
+        self._take_steps_changes(runner.space)
+
+    def _take_steps_changes(self, space: Workspace) -> None:
         """What the recipe's steps wrote into the source belongs in the copy too."""
         source, build = space.real(SOURCE), space.real(BUILD)
         for name, status in files.statuses(source):
@@ -61,12 +83,33 @@ class Makefiles(BuildSystem):
         space = runner.space
         return [space.program("make"), "-C", folder or top_of(plan), *self.variables(space, plan)]
 
-    def _has_goal(self, runner: Runner, plan: Plan, goal: str) -> bool:
+    def _goals(self, runner: Runner, plan: Plan, *, as_it_is: bool = False) -> set[str]:
+        """Those that the makefile itself has a rule for. A file or a built-in rule makes no goal."""
+        asking = [
+            *self._make(runner, plan),
+            *(_AS_IT_IS if as_it_is else ()),
+            "-pqr",
+            "--eval=kiln-none: ;",
+            "kiln-none",
+        ]
+        rules = re.findall(r"(?m)^(# Not a target:\n)?([\w.%-]+)::?(?!=)(.*)((?:\n[#\t].*)*)", runner.output(asking))
+        return {goal for no_target, goal, needs, about in rules if not no_target and (needs.strip() or "\n\t" in about)}
+
+    def _command_for(self, runner: Runner, plan: Plan, *goals: str) -> list[str | PurePosixPath] | None:
+        """For the first of these that it has. That is run even where a file or a folder has its name."""
+        known, top = self._goals(runner, plan), runner.space.real(top_of(plan))
+        if goal := next((goal for goal in goals if goal in known), None):
+            return [*self._make(runner, plan), *([f"--eval=.PHONY: {goal}"] if (top / goal).exists() else []), goal]
+        for goal in goals if known & {"%", ".DEFAULT"} else ():  # it hands its goals on to another makefile
+            if not (top / goal).exists() and not self._lacks(runner, plan, goal):
+                return [*self._make(runner, plan), goal]
+        return None
+
+    def _lacks(self, runner: Runner, plan: Plan, goal: str) -> bool:
         space = runner.space
-        asked = process.capture(
-            space.command([*self._make(runner, plan), "-q", goal]), cwd=space.root, env=space.environment
-        )
-        return not re.search(rf"No rule to make target [`']{goal}'\.".encode(), asked.stderr)
+        asking = space.command([*self._make(runner, plan), "-nr", goal])
+        said = process.capture(asking, cwd=space.root, env=space.environment).stderr
+        return bool(re.search(rf"No rule to make target [`']{goal}'\.".encode(), said))
 
     def build(self, runner: Runner, plan: Plan, jobs: int | None) -> None:
         log = runner.space.real(COMPILES_LOG)
@@ -77,8 +120,9 @@ class Makefiles(BuildSystem):
         log.replace(log.with_suffix(".build"))
 
     def install(self, runner: Runner, plan: Plan) -> None:
-        if not plan.build.after_install or self._has_goal(runner, plan, "install"):
-            runner.run([*self._make(runner, plan), "install", f"DESTDIR={runner.space.seen(STAGE)}"])
+        command = self._command_for(runner, plan, "install")
+        if command or not plan.build.after_install:
+            runner.run([*(command or [*self._make(runner, plan), "install"]), f"DESTDIR={runner.space.seen(STAGE)}"])
 
     def compiler_flags(self, space: Workspace) -> Iterator[bytes]:
         log = space.real(COMPILES_LOG).with_suffix(".build")
@@ -88,8 +132,7 @@ class Makefiles(BuildSystem):
         if pattern:
             commands = list(self._chosen_tests(runner, plan, pattern))
         else:
-            goal = next((goal for goal in ("check", "test", "tests") if self._has_goal(runner, plan, goal)), None)
-            commands = [[*self._make(runner, plan), goal]] if goal else []
+            commands = [*filter(None, [self._command_for(runner, plan, "check", "test", "tests")])]
         return [check for command in commands for check in _run_tests(runner, [*command, "-k", f"-j{jobs}"])]
 
     def _chosen_tests(self, runner: Runner, plan: Plan, pattern: str) -> Iterator[list[str | PurePosixPath]]:
@@ -109,6 +152,14 @@ class Makefiles(BuildSystem):
                 ]
 
 
+def _has_objects(top: Path) -> bool:
+    """Whether it holds something that was compiled from its own sources."""
+    found = [(PurePosixPath(name), status) for name, status in files.statuses(top)]
+    stems = {path.stem for path, _ in found if path.suffix in _SOURCES}
+    compiled = (path for path, status in found if file_times.was_compiled(status))
+    return any(not path.suffix or (path.suffix in file_times.OBJECTS and path.stem in stems) for path in compiled)
+
+
 def _run_tests(runner: Runner, command: process.Arguments) -> list[Check]:
     """Automake's and DejaGnu's results are told apart. Any other suite is one check."""
     results: dict[str, str] = {}
@@ -117,7 +168,7 @@ def _run_tests(runner: Runner, command: process.Arguments) -> list[Check]:
     def read(line: str) -> None:
         if found := _RESULT.fullmatch(line):
             results.setdefault(found[2], found[1])
-        elif line and not re.match(r"make(\[\d+\])?: (Entering|Leaving|Nothing to be done)|Making \w+ in ", line):
+        elif line and not _NO_TEST.match(line):
             said[:] = [*said[-3:], line]
 
     start = runner.log.stat().st_size

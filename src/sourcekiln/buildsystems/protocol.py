@@ -26,6 +26,8 @@ class BuildSystem(ABC):
     """What it adds to the locked toolchain."""
     programs: tuple[str, ...]
     """What it needs of the machine's own toolchain."""
+    quotes_paths = False
+    """Whether its commands are safe in a folder whose path has a space."""
     reserved: Mapping[str, str] = MappingProxyType({})
     """Definitions that the user may not set, each with what to use instead."""
 

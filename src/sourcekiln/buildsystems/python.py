@@ -17,6 +17,7 @@ from sourcekiln.buildsystems.python_backend import (
     BACKENDS_BUILD,
     COPY,
     ENVIRONMENT,
+    ONLY_CONFIGURE,
     PYTHON,
     WHEEL,
     backend_settings,
@@ -29,7 +30,15 @@ from sourcekiln.buildsystems.python_backend import (
     text_of,
 )
 from sourcekiln.buildsystems.python_tests import run_pytest
-from sourcekiln.buildsystems.python_wheel import SITE, SMOKE, built_wheel, has_native_code, modules_in, smoke_script
+from sourcekiln.buildsystems.python_wheel import (
+    SITE,
+    SMOKE,
+    built_wheel,
+    extensions_in,
+    has_native_code,
+    modules_in,
+    smoke_script,
+)
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.check import Check
 from sourcekiln.model.pinned import PinnedPart
@@ -123,7 +132,7 @@ class Python(BuildSystem):
     def prepare(self, space: Workspace, plan: Plan) -> Workspace:
         flags, cuda = _FLAGS[plan.variant.build_type].split(), plan.variant.cuda
         first, last = (flags, []) if plan.variant.build_type == "Release" else ([], flags)
-        space = with_wrappers(space, first, last, cuda.architectures.for_nvcc() if cuda else ())
+        space = with_wrappers(space, first, last, cuda.architectures.for_nvcc() if cuda else (), plan.build.env)
         variables = {"PIP_NO_INDEX": "1", "PYTHONNOUSERSITE": "1", "PYTHONUNBUFFERED": "1"}
         if cuda:
             variables["CUDAARCHS"] = cuda.architectures.for_cmake()
@@ -147,20 +156,26 @@ class Python(BuildSystem):
         runner.run([*pip_install(plan), "--no-deps", *(TOOLS / tool.part.name for tool in plan.tools)])
         if is_pinned(plan, "meson_python"):
             meson.place_downloads(runner, plan)
-        shutil.copytree(space.real(SOURCE), space.real(COPY), symlinks=True)
+        _copy_source(space, plan)
         asked = call_hook(runner, plan, "get_requires_for_build_wheel", [backend_settings(space, plan, None)], {})
         if asked and runner.status_of([*pip_install(plan), "--dry-run", "--", *asked]):
             raise not_pinned(plan, asked, runner.log)
+        if _drives_another_build_system(space, plan):
+            arguments: list[object] = [space.seen(WHEEL), backend_settings(space, plan, None)]
+            call_hook(runner, plan, "build_wheel", arguments, {ONLY_CONFIGURE: "1"})
+            unread = re.search(r"variables were not used by the project:\s*\n((?:    \S+\n)+)", text_of(runner.log))
+            if typos := sorted(plan.user_defines.intersection(unread[1].split() if unread else ())):
+                raise UsageError(f"{plan.target}'s CMake files never read {', '.join(typos)}", "check its name")
 
     def build(self, runner: Runner, plan: Plan, jobs: int | None) -> None:
         space, counts = runner.space, ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS", "NPY_NUM_BUILD_JOBS")
+        if _drives_another_build_system(space, plan):  # a second configure may decide otherwise than a first
+            files.remove_tree(space.real(BACKENDS_BUILD))
+            _copy_source(space, plan)
         files.fresh_folder(space.real(WHEEL))
         variables = {name: str(jobs) for name in counts if jobs and name not in plan.build.env}
         call_hook(runner, plan, "build_wheel", [space.seen(WHEEL), backend_settings(space, plan, jobs)], variables)
         log = text_of(runner.log)
-        unread = re.search(r"variables were not used by the project:\s*\n((?:    \S+\n)+)", log)
-        if typos := sorted(plan.user_defines.intersection(unread[1].split() if unread else ())):
-            raise UsageError(f"{plan.target}'s CMake files never read {', '.join(typos)}", "check its name")
         if not has_native_code(built_wheel(space)):
             if re.search(r"(?m)^\S+:\d+:\d+: (fatal )?error: |ld returned \d+ exit", log):
                 failure = runner.failure(0)
@@ -175,7 +190,8 @@ class Python(BuildSystem):
 
         site = runner.space.real(PREFIX) / SITE
         unpack_wheel(built_wheel(runner.space), site)
-        script = SMOKE.format(modules=[path.name.partition(".")[0] for path in modules_in(site)])
+        modules = [path.name.partition(".")[0] for path in modules_in(site)]
+        script = SMOKE.format(modules=modules, extensions=[name for name in extensions_in(site) if name not in modules])
         files.write_atomically(runner.space.real(PREFIX) / smoke_script(plan), script.encode())
 
     def wheel_of(self, space: Workspace, plan: Plan) -> Wheel:
@@ -210,6 +226,23 @@ class Python(BuildSystem):
         for line in space.real(COMPILES_LOG).read_bytes().splitlines():
             if not re.search(rb"cmTC_|meson-private|/dev/null", line):
                 yield line
+
+
+def _copy_source(space: Workspace, plan: Plan) -> None:
+    """Less what setuptools left of an earlier build: it packs whatever it finds there."""
+    files.remove_tree(space.real(COPY))
+    shutil.copytree(space.real(SOURCE), space.real(COPY), symlinks=True)
+    top = space.real(COPY / plan.build.project_folder)
+    patterns = ["build/lib", "build/lib.*", "build/temp.*", "build/bdist.*", "build/scripts-3*", "_skbuild", ".eggs"]
+    patterns += [] if (top / "PKG-INFO").is_file() else ["*.egg-info", "*/*.egg-info"]
+    for leftover in (path for pattern in patterns for path in top.glob(pattern) if not path.is_symlink()):
+        files.remove_tree(leftover)
+
+
+def _drives_another_build_system(space: Workspace, plan: Plan) -> bool:
+    top = space.real(SOURCE / plan.build.project_folder)
+    by_script = (top / "CMakeLists.txt").is_file() and re.search(r"(?i)cmake|skbuild", text_of(top / "setup.py"))
+    return bool(by_script) or is_pinned(plan, "scikit_build_core") or is_pinned(plan, "meson_python")
 
 
 build_system = Python()

@@ -21,10 +21,24 @@ from sourcekiln.model.workspace import SCRATCH, TOOLS, Workspace
 COPY, ENVIRONMENT, BACKENDS_BUILD, WHEEL = (BUILD / name for name in ("source", "venv", "backend", "wheel"))
 PYTHON = ENVIRONMENT / "bin/python"
 _PROVIDERS = {"pkg_resources": "setuptools<81", "yaml": "pyyaml", "skbuild": "scikit-build"}
+ONLY_CONFIGURE = "KILN_ONLY_CONFIGURE"
+"""No back end has a hook for that, so with this variable it is ended where it would start to compile."""
 _CALLER = """\
 import functools, importlib, json, os, sys
 top, backend, folders, hook, arguments, answer = json.loads(sys.argv[1])
 os.chdir(top)
+def stop_at_the_build(event, details):
+    words = details[1] if event == "subprocess.Popen" else ()
+    words = words.split() if isinstance(words, str) else list(map(os.fsdecode, words))
+    program = os.path.basename(words[0]) if words else ""
+    builds = program in ("ninja", "make") or (program in ("cmake", "meson") and {"--build", "compile"} & {*words})
+    if builds and "--version" not in words:
+        with open(answer, "w") as file:
+            json.dump(None, file)
+        os._exit(0)
+if os.environ.pop("KILN_ONLY_CONFIGURE", ""):
+    os.makedirs(arguments[0], exist_ok=True)
+    sys.addaudithook(stop_at_the_build)
 sys.path[:1], sys.argv[1:] = map(os.path.abspath, folders), []
 module, _, inside = backend.partition(":")
 backend = functools.reduce(getattr, filter(None, inside.split(".")), importlib.import_module(module))

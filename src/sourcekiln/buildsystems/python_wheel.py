@@ -12,6 +12,13 @@ SMOKE = """\
 import importlib
 for name in {modules}:
     print("kiln-check passed import %s: %s" % (name, importlib.import_module(name).__file__))
+for name in {extensions}:
+    try:
+        print("kiln-check passed import %s: %s" % (name, importlib.import_module(name).__file__))
+    except ModuleNotFoundError as error:
+        if name.split(".")[0] == (error.name or name).split(".")[0]:
+            raise
+        print("kiln-check not-run import %s: it needs %s, which the wheel does not require" % (name, error.name))
 """
 
 
@@ -38,3 +45,13 @@ def modules_in(site: Path) -> list[Path]:
     own = [path for path in found if path.name.partition(".")[0].lower() == name]
     public = [path for path in found if not re.match(r"_|lib(64|.*\.so)?$|(tests?|docs?|examples?|bin)$", path.name)]
     return sorted(own or public or found)
+
+
+def extensions_in(site: Path) -> list[str]:
+    """The names of the compiled modules. A package need not import its own."""
+    found = {path: [*path.relative_to(site).parts[:-1], path.name.partition(".")[0]] for path in site.rglob("*.so")}
+    return sorted(
+        ".".join(words)
+        for path, words in found.items()
+        if all(map(str.isidentifier, words)) and f"PyInit_{words[-1]}\0".encode() in path.read_bytes()
+    )

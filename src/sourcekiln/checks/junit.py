@@ -12,7 +12,7 @@ from sourcekiln.model.check import Check
 from sourcekiln.redaction import masked
 
 _ELEMENTS = {"failed": "failure", "not-run": "skipped"}
-_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_junit(path: Path, results: Mapping[str, Sequence[Check]]) -> None:
@@ -23,7 +23,7 @@ def write_junit(path: Path, results: Mapping[str, Sequence[Check]]) -> None:
         suite = SubElement(root, "testsuite", {"name": target} | {name: str(n) for name, n in counts.items()})
         for check in checks:
             case = SubElement(suite, "testcase", classname=target, name=_NOT_XML.sub("", masked(check.name)))
-            detail = _NOT_XML.sub("", check.detail)
+            detail = _NOT_XML.sub("", masked(check.detail))
             if check.status in _ELEMENTS:
                 SubElement(case, _ELEMENTS[check.status], message=detail)
             else:

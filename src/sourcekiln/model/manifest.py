@@ -2,7 +2,10 @@
 
 import hashlib
 import os
+import re
 import stat
+from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
@@ -21,6 +24,7 @@ from sourcekiln.model.target import plain_name
 from sourcekiln.model.validation import require_format
 
 FORMAT = 1
+OPEN_FOLDER = 0o755
 FOLDER = "share/kiln"
 LICENSES = f"{FOLDER}/licenses"
 
@@ -40,6 +44,12 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
     """Its slots have a fixed length."""
     unstripped: str = ""
     """Of a bundled library: its hash with the debug information."""
+    tails: tuple[int, ...] = ()
+    """For each padded slot, how much of its string follows it. With none, all strings keep their length."""
+    escapes: str = ""
+    """In a text, the characters of a path that get a backslash."""
+    forbids: str = ""
+    """Those that cannot be written there."""
 
     @classmethod
     def of(cls, path: Path, *, bundled: bool = False) -> "FileRecord":
@@ -55,25 +65,45 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
     def mode(self) -> int:
         return self.private_mode or (0o755 if self.executable else 0o644)
 
-    def content_for(self, content: bytes, prefix: str | None) -> bytes:
-        """A file with slots as it must be in that prefix; with None, as it was built."""
-        path = placeholder.PLACEHOLDER if prefix is None else os.fsencode(prefix)
-        if self.padded and len(path) > placeholder.LENGTH:
+    def spelled(self, prefix: str, name: str) -> bytes:
+        if self.padded and len(os.fsencode(prefix)) > placeholder.LENGTH:
             raise KilnError(
-                f"a program of this install holds its prefix's path, which may have {placeholder.LENGTH} bytes at most",
+                f"{name} holds its prefix's path, which may have {placeholder.LENGTH} bytes at most",
                 "choose a shorter --prefix",
             )
-        path = path.rjust(placeholder.LENGTH, b"/") if self.padded else path
-        return placeholder.filled(content, self.slots, self.size, path)
+        if odd := [each for each in (*self.forbids, "\n") if each in prefix and not self.padded]:
+            raise KilnError(
+                f"{name} holds its prefix's path, and would read the {odd[0]!r} in it as something else",
+                "choose a --prefix without that",
+            )
+        return os.fsencode("".join(f"\\{each}" if each in self.escapes else each for each in prefix))
+
+    def content_for(self, content: bytes, prefix: str | None, name: str = "") -> bytes:
+        """A file with slots as it must be in that prefix; with None, as it was built."""
+        path = placeholder.PLACEHOLDER if prefix is None else self.spelled(prefix, name)
+        texts = [path] * len(self.slots)
+        if self.padded:
+            tails = zip_longest(self.slots, self.tails, fillvalue=placeholder.KEEPS_ITS_LENGTH)
+            texts = [placeholder.padded(path, content, slot, tail) for slot, tail in tails]
+        return placeholder.filled(content, self.slots, self.size, texts)
+
+    def prefix_in(self, content: bytes) -> str | None:
+        """None if its slots disagree."""
+        held = placeholder.in_slots(content, self.slots, self.size)[0]
+        if b"\0" in held and self.tails:
+            held = held[: held.index(b"\0") - self.tails[0]]
+        prefix = os.fsdecode(b"/" + (re.sub(rb"\\(.)", rb"\1", held) if self.escapes else held).lstrip(b"/"))
+        with suppress(KilnError):
+            return prefix if self.content_for(content, prefix) == content else None
+        return None
 
     def identify(self, path: Path) -> str:
         """A file's hash as this record would have it; then, if it has slots, a space and the prefix in them."""
         if not self.slots:
             return files.sha256_of(path)
         content = path.read_bytes()
-        held, *others = placeholder.in_slots(content, self.slots, self.size)
-        neutral = hashlib.sha256(self.content_for(content, None)).hexdigest()
-        return "damaged" if others else self.identity_in(os.fsdecode(b"/" + held.lstrip(b"/")), neutral)
+        neutral, prefix = hashlib.sha256(self.content_for(content, None)).hexdigest(), self.prefix_in(content)
+        return self.identity_in(prefix, neutral) if prefix else "damaged"
 
     def identity_in(self, prefix: Path | str, sha256: str | None = None) -> str:
         return (sha256 or self.sha256) + (f" {str(prefix)!a}" if self.slots else "")
@@ -182,7 +212,7 @@ class Differences(NamedTuple):
     damaged: list[str]
     """Missing or changed."""
     other_mode: list[str]
-    """Whole, with other permissions."""
+    """Whole, and more open than it was installed, or less useful to its owner."""
     elsewhere: list[str]
     """Whole, with another prefix's path in them."""
     linked: list[str]
@@ -208,16 +238,21 @@ def compare(prefix: Path, manifest: Manifest, hashes: KnownHashes | None = None)
             found.damaged.append(name)
         elif record.slots and identity != record.identity_in(prefix):
             found.elsewhere.append(name)
-        elif stat.S_IMODE(status.st_mode) != record.mode and os.name != "nt":
+        elif _is_another_mode(status.st_mode, record.mode):
             found.other_mode.append(name)
         elif status.st_nlink > 1 and record.bundled:
             found.linked.append(name)
     for name, mode in manifest.folders.items():
         if not (prefix / name).is_dir():
             found.damaged.append(name)
-        elif (prefix / name).stat().st_mode & 0o777 != mode and os.name != "nt":
+        elif mode != OPEN_FOLDER and _is_another_mode((prefix / name).stat().st_mode & 0o777, mode):
             found.other_mode.append(name)
     return found
+
+
+def _is_another_mode(found: int, installed: int) -> bool:
+    """A person may close a file to others."""
+    return os.name != "nt" and bool(stat.S_IMODE(found) & ~installed or installed & ~found & stat.S_IRWXU)
 
 
 def _lost_its_execute_bit(record: FileRecord, status: os.stat_result) -> bool:

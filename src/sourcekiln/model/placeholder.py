@@ -1,8 +1,8 @@
 """Files that hold the prefix's own path.
 
 A build is given a long stand-in for its prefix, so its result is the same for every prefix. Where the stand-in is in
-a file is a slot, which gets the real path when the file is put in place. In a binary nothing may move, and the
-compiler may know the string's length, so the path is padded there with leading slashes.
+a file is a slot, which gets the real path when the file is put in place. In a binary nothing may move. There the
+string ends early, or, where the code may know its length, the path is padded with leading slashes.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from sourcekiln.model.recipe import ROOT
 
 LENGTH = 320
 """GCC copies a string of up to 256 bytes in pieces, and then the path cannot be found in the program."""
+KEEPS_ITS_LENGTH = -1
 
 
 def stand_in_name(parent: str) -> str:
@@ -37,14 +38,21 @@ def _growth(content: bytes, slots: Sequence[int], neutral_size: int) -> int:
     return (len(content) - neutral_size) // len(slots)
 
 
-def in_slots(content: bytes, slots: Sequence[int], neutral_size: int) -> set[bytes]:
+def in_slots(content: bytes, slots: Sequence[int], neutral_size: int) -> list[bytes]:
     growth = _growth(content, slots, neutral_size)
-    return {content[slot + n * growth : slot + (n + 1) * growth + LENGTH] for n, slot in enumerate(slots)}
+    return [content[slot + n * growth : slot + (n + 1) * growth + LENGTH] for n, slot in enumerate(slots)]
 
 
-def filled(content: bytes, slots: Sequence[int], neutral_size: int, path: bytes) -> bytes:
-    """With `path` in every slot, whatever was there."""
+def filled(content: bytes, slots: Sequence[int], neutral_size: int, texts: Sequence[bytes]) -> bytes:
+    """With a text for each slot, whatever was there."""
     growth = _growth(content, slots, neutral_size)
     starts = [0, *(slot + (n + 1) * growth + LENGTH for n, slot in enumerate(slots))]
     ends = [*(slot + n * growth for n, slot in enumerate(slots)), len(content)]
-    return path.join(content[start:end] for start, end in zip(starts, ends, strict=True))
+    return b"".join(content[start:end] + text for start, end, text in zip(starts, ends, [*texts, b""], strict=True))
+
+
+def padded(path: bytes, content: bytes, slot: int, tail: int) -> bytes:
+    """The rest of the string is copied into the slot, and stays where it is too: another string may share it."""
+    if tail == KEEPS_ITS_LENGTH or len(path) + tail >= LENGTH:
+        return path.rjust(LENGTH, b"/")
+    return (path + content[slot + LENGTH : slot + LENGTH + tail]).ljust(LENGTH, b"\0")

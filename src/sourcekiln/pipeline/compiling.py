@@ -14,6 +14,7 @@ from sourcekiln.build.profile import Profile
 from sourcekiln.build.runner import Runner
 from sourcekiln.build.unlisted_inputs import unlisted_inputs
 from sourcekiln.buildsystems import build_system_named
+from sourcekiln.buildsystems.downloads import require_asked_for
 from sourcekiln.checks.gate import check_features, check_portable, missing_submodules
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
@@ -55,6 +56,7 @@ def configure(plan: Plan, space: Workspace) -> None:
     if missing := missing_submodules(space.real(SOURCE)):
         report.note(f"the source lacks its submodules {first_few(missing, 40)}; a `git` source would bring them")
     system.configure(runner, plan)
+    require_asked_for(plan, space.real(SOURCE), runner.log.read_text(errors="replace"))
     _write_fixed_paths(plan, space)
     check_features(plan.target, build, plan.build.expect, runner.log)
     if not plan.native_cpu:

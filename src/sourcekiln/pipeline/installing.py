@@ -13,14 +13,15 @@ from sourcekiln import files
 from sourcekiln.accelerators import accelerator_of
 from sourcekiln.artifacts.libraries import Bundler
 from sourcekiln.artifacts.relocate import relocate, require_inside_prefix
-from sourcekiln.artifacts.static_libraries import neutralise_stamps
+from sourcekiln.artifacts.static_libraries import is_thin, neutralise_stamps
+from sourcekiln.artifacts.windows_names import require_windows_names
 from sourcekiln.build.runner import Runner
 from sourcekiln.buildsystems import build_system_named, cmake
 from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.errors import KilnError
 from sourcekiln.model.manifest import manifest_path
 from sourcekiln.model.plan import Plan
-from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, ROOT, Build, Value
+from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREFIX, ROOT, Build, Value
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.pipeline import recording, stand_in_prefix
 from sourcekiln.pipeline.components import record_components
@@ -39,6 +40,7 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
         own = replace(runner, space=builder.prepare(space, plan), paths=builder.user_paths(space, plan))
         builder.install(own, plan)
         run_steps(own, plan, plan.build.after_install)
+        _fill_thin_archives(own)
     require_inside_prefix(space, plan.target)
 
     bundler = Bundler(space, partial(helper, store, plan.toolchain, "patchelf"), builder.lent_libraries(space))
@@ -50,6 +52,7 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
         # A step may have linked in a file of the toolchain, which must not change.
         if path.suffix == ".a" and not path.is_symlink() and path.stat().st_nlink == 1:
             neutralise_stamps(path)
+    bundler.add_soname_links()
     bundler.make_self_contained()
     bundler.add_opened(plan.build.opened_libraries)
     add_public_packages(space, bundler, plan.build.public_packages)
@@ -68,12 +71,32 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
         _require_libraries(plan, space, bundler.borrowed)
     if space.is_for_windows:
         _add_dlls(plan, space, bundler)
+        require_windows_names(plan.target, (name for name, _ in files.statuses(bundler.prefix)))
     if space.cross:
         _require_platform(plan, bundler.prefix)
     unstripped, components = strip_bundled(space, bundler), record_components(store, plan, space, bundler)
     wheel = builder.wheel_of(space, plan)
     manifest = recording.manifest_of(plan, bundler, components, modes, unrelocated, wheel, unstripped)
     files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), manifest.encode())
+
+
+def _fill_thin_archives(runner: Runner) -> None:
+    """A thin archive only names its objects, by their way from where it was made."""
+    space, ar = runner.space, runner.space.environment.get("AR", "ar")
+    prefix, build = space.real(PREFIX), space.real(BUILD)
+    for library in filter(is_thin, sorted(prefix.rglob("*.a"))):
+        name = library.relative_to(prefix).as_posix()
+        made = (
+            each for each in sorted(build.rglob("*.a")) if is_thin(each) and each.read_bytes() == library.read_bytes()
+        )
+        original = next((BUILD / each.relative_to(build).as_posix() for each in made), PREFIX / name)
+        if not (members := runner.output([ar, "t", original]).splitlines()):
+            raise KilnError(
+                f"{runner.target} installs {name}, a thin archive whose objects cannot be found",
+                "have the project run `ar` without T or --thin",
+            )
+        library.unlink()
+        runner.run([ar, "qcsD", PREFIX / name, *members])
 
 
 def _require_platform(plan: Plan, prefix: Path) -> None:

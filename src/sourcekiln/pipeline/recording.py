@@ -12,7 +12,9 @@ from msgspec.structs import replace
 
 from sourcekiln import files
 from sourcekiln.artifacts.libraries import Bundler
+from sourcekiln.artifacts.quoting import quoting_of
 from sourcekiln.artifacts.relocate import BINARY_STARTS
+from sourcekiln.artifacts.string_lengths import tails_of
 from sourcekiln.errors import KilnError
 from sourcekiln.model.manifest import Component, FileRecord, Manifest
 from sourcekiln.model.placeholder import find_slots
@@ -49,7 +51,10 @@ def _record(path: Path, private_mode: int | None, *, bundled: bool) -> FileRecor
         slots = find_slots(content)
         slots = slots if slots and (padded or content.find(b"\0") < 0) else ()
         sha256, executable = hashlib.sha256(content).hexdigest(), bool(status.st_mode & stat.S_IXUSR)
-    return FileRecord(sha256, status.st_size, executable, None, False, private_mode, slots, padded and bool(slots))
+    record = FileRecord(sha256, status.st_size, executable, None, False, private_mode, slots, padded and bool(slots))
+    if record.padded:
+        return replace(record, tails=tails_of(path, slots))
+    return replace(record, **quoting_of(path.name, path.read_bytes(), slots)._asdict()) if slots else record
 
 
 def manifest_of(

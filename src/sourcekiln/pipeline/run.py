@@ -267,8 +267,7 @@ class Pipeline:
             with self.holding():
                 if self.why_not_installed():  # unless another run did it while this one waited
                     self.stage()
-                    with files.locked(self._store.home, plan.prefix):
-                        self._put_in_place()
+                    self._put_in_place()
         self._hashes.save()
         if self._cache and not self._cache.is_proven(plan):
             with self.holding():

@@ -180,7 +180,7 @@ def running(plan: Plan, stage: Stage) -> Iterator[None]:
         if stage == "configure":
             note_read_of_the_machine(plan, "build", {})
             state.seal = ""
-            for folder in _WRITABLE:
+            for folder in (*_WRITABLE, "compilers"):
                 files.remove_tree(plan.root / folder)
             state.shareable = all(is_shareable(each.work, each.key("install")) for each in plan.dependencies)
             state.vouched = all(is_vouched(each.work, each.key("install")) for each in plan.dependencies)

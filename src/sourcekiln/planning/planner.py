@@ -53,6 +53,7 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Pl
         packages,
         wanted.programs,
         builds=session.builds and not session.only_looks,
+        quotes_paths=build_system_named(wanted.build.build_system).quotes_paths,
     )
     if variant.cross:
         linked = select_linked(store, pins, variant, wanted.linked_specs, locks)

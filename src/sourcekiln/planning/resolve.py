@@ -2,6 +2,7 @@
 
 from functools import cache, partial
 from pathlib import Path
+from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -205,7 +206,7 @@ class _Resolver:
         return self._machine.programs([*roles, *accelerator_of(variant.backend).programs])
 
     def _below(self, build: Build, variant: Variant, options: Options, above: tuple[str, ...]) -> tuple[Wanted, ...]:
-        """One toolchain, one build type and one CUDA for the whole stack."""
+        """One toolchain and one CUDA for the whole stack. A dependency's own build type yields only to a flag's."""
         if len(above) > DEEPEST:
             raise UsageError(f"the dependencies of {above[0]} are past the limit of {DEEPEST} levels")
         shared = graph_options(options)
@@ -221,13 +222,28 @@ class _Resolver:
                 raise UsageError(f"recipes depend on each other: {' -> '.join([*above, target.recipe.name])}")
             accelerator = accelerator_of(variant.backend)
             own = accelerator.shared_options(variant) if accelerator is accelerator_of(target.backend) else {}
+            table = self._session.table_of(target)
+            written = self._session.settings.options({}, table)
+            if getattr(table, "build_type", None) and "build_type" not in self._session.given:
+                own["build_type"] = written["build_type"]
             known = self._dependencies.get(target.name)
             if not known or any(known.options.get(name) != value for name, value in own.items()):
-                self._dependencies[target.name] = self.resolve(
-                    target, self._session.table_of(target), shared | own, above
-                )
+                self._dependencies[target.name] = self.resolve(target, table, shared | own, above)
+                self._require_one_cuda(self._dependencies[target.name], table, above)
             found.append(self._dependencies[target.name])
         return tuple(found)
+
+    def _require_one_cuda(self, below: Wanted, table: RecipeTable, above: tuple[str, ...]) -> None:
+        overruling = {*self._session.given, *self._session.settings.variables}
+        own = [name for name in ("cuda", "cuda_arch") if getattr(table, name, None) and name not in overruling]
+        if own and below.variant.cuda:
+            written = self._session.settings.options({}, table)
+            mixed = cast(Options, {**below.given, **{name: dict(written)[name] for name in own}})
+            if self.resolve(below.target, table, mixed, above).variant.cuda != below.variant.cuda:
+                raise UsageError(
+                    f"{below.target.name} has its own {own[0].replace('_', '-')}, and {above[-1]} asks for another",
+                    "a stack has one; set it at the top of kiln.toml, or give both recipes the same",
+                )
 
 
 def _without_provided(build: Build, dependencies: tuple[Wanted, ...]) -> Build:

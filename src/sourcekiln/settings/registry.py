@@ -12,7 +12,7 @@ from sourcekiln import report
 from sourcekiln.accelerators import accelerator_of
 from sourcekiln.errors import KilnError, UsageError, nearest, unknown_name
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.recipe import BACKENDS, Backend, Dependency, Recipe
+from sourcekiln.model.recipe import BACKENDS, CUDA_BACKENDS, Backend, Dependency, Recipe
 from sourcekiln.model.target import Target, plain_name, split_name
 from sourcekiln.settings import recipe_code
 from sourcekiln.settings.load import Settings, require_recipe_name
@@ -93,8 +93,9 @@ class Registry:
         named = plain_name(wanted.recipe, wanted.backend) if wanted.backend else wanted.recipe
         if wanted.backend or named in self._settings.targets:
             return self.target(named)
-        has_it = backend in self.recipe(wanted.recipe).backends
-        return self.target(plain_name(wanted.recipe, backend if has_it else "cpu"))
+        offered = self.recipe(wanted.recipe).backends
+        fitting = [backend, *(CUDA_BACKENDS if backend in CUDA_BACKENDS else ())]
+        return self.target(plain_name(wanted.recipe, next((each for each in fitting if each in offered), "cpu")))
 
     def _plain_target(self, target: str) -> Target:
         name, wanted = split_name(target)

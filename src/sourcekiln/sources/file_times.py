@@ -58,6 +58,10 @@ def settle(tree: Path, *, keep_order: bool) -> None:
         set_generation([f"{tree}/{name}"], generations.get(name, USUAL))
 
 
+def was_compiled(status: os.stat_result) -> bool:
+    return status.st_mtime == files.EPOCH + COMPILED * _SECONDS
+
+
 def is_newly_written(status: os.stat_result) -> bool:
     return status.st_mtime > _LATEST
 

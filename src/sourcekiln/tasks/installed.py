@@ -96,6 +96,28 @@ def find_install(call: Call, *, or_build: bool) -> Install:
     return Install(call.target, call.plan.prefix, manifest)
 
 
+def current_install(call: Call, *, or_build: bool) -> Install:
+    """Brought up to date with the settings and the source. The flags that made it count, unless others are given."""
+    session = call.session
+    found = None if build_options(session.given) else _existing(call)
+    if not found:
+        return find_install(call, or_build=or_build)
+    if session.options.get("trusted_keys"):  # a stranger's manifest must not choose what is built
+        require_vouched(session.settings.home, found.prefix, [found.manifest])
+    flags = {
+        name: value
+        for name, value in request_of(call, found.manifest).items()
+        if name not in session.settings.variables
+    }
+    typed = cast(Options, {**session.given, **flags, "prefix": str(found.prefix)})
+    typed |= {"platform": found.target.platform} if found.manifest.linked_packages else {}
+    again = Call(replace(session, typed=typed), found.target.name, call.flags)
+    advance(again, "install")
+    manifest = read_manifest(found.prefix, found.manifest.recipe)
+    assert manifest
+    return found._replace(manifest=manifest)
+
+
 def _say_what_changed(call: Call, found: Install) -> None:
     try:
         today = make_plan(replace(call.session, pin_mode="check"), found.target, request_of(call, found.manifest))
@@ -137,8 +159,7 @@ def uninstall(call: Call) -> Uninstalled:
     if not found:
         return Uninstalled(call.target.name, call.session.prefix_for(call.target), 0, was_installed=False)
     target, prefix, manifest = found
-    with files.locked(call.session.settings.home, prefix):
-        removed = take_out(prefix, manifest)
+    removed = take_out(prefix, manifest)
     python = _interpreter(call, found)
     if python and manifest.wheel and python.exists() and not manifest.linked_packages:
         interpreter.remove_wheels(python, manifest.wheel, manifest.wheel_version)

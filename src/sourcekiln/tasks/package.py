@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from sourcekiln import files, report, user_files
+from sourcekiln.artifacts.moved import relocate_in_place
 from sourcekiln.artifacts.package import lay_out_package, smoke_only
-from sourcekiln.artifacts.prefix import relocate_in_place
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.manifest import Manifest, broken_dependencies, damaged_files, with_dependencies
 from sourcekiln.pipeline.bindings import write_wheels
@@ -17,7 +17,7 @@ from sourcekiln.planning.resolve import resolve
 from sourcekiln.store.packing import pack_files, zip_files
 from sourcekiln.store.signatures import sign
 from sourcekiln.tasks.call import Call, Outcome
-from sourcekiln.tasks.installed import find_install
+from sourcekiln.tasks.installed import current_install
 
 
 class Packaged(Outcome, frozen=True):
@@ -32,7 +32,7 @@ def package(call: Call) -> Packaged:
     flags = call.flags
     if flags.wheel and flags.smoke_only:
         raise UsageError("--wheel and --smoke-only are different packages", "ask for one at a time")
-    target, prefix, manifest = find_install(call, or_build=not flags.wheel or _always_has_a_wheel(call))
+    target, prefix, manifest = current_install(call, or_build=not flags.wheel or _always_has_a_wheel(call))
     if flags.wheel and not manifest.wheel:
         raise UsageError(f"{manifest.target} was installed without Python bindings", "pass --python EXE")
     stack = with_dependencies(prefix, manifest)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from sourcekiln import files
-from sourcekiln.artifacts.prefix import relocate_in_place
+from sourcekiln.artifacts.moved import relocate_in_place
 from sourcekiln.errors import UsageError
 from sourcekiln.model.manifest import read_manifests
 from sourcekiln.tasks.call import Call, Outcome
@@ -23,5 +22,4 @@ def relocate(call: Call) -> Relocated:
     manifests = read_manifests(prefix)
     if not manifests:
         raise UsageError(f"{prefix} holds no install of sourcekiln's", "name one with --prefix")
-    with files.locked(session.settings.home, prefix):
-        return Relocated(prefix, [name for manifest in manifests for name in relocate_in_place(prefix, manifest)])
+    return Relocated(prefix, [name for manifest in manifests for name in relocate_in_place(prefix, manifest)])

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from sourcekiln.accelerators import accelerator_of
 from sourcekiln.accelerators.cuda.architectures import parse_architectures
-from sourcekiln.artifacts.prefix import make_folders, relocate_in_place
+from sourcekiln.artifacts.moved import relocate_in_place
+from sourcekiln.artifacts.prefix import make_folders
 from sourcekiln.build.runner import Runner
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.checks.run_paths import check_run_paths

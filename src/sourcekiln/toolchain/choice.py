@@ -1,5 +1,6 @@
 """Deciding on a toolchain and its isolation, without downloading anything."""
 
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ def choose_toolchain(
     programs: Mapping[str, Path],
     *,
     builds: bool,
+    quotes_paths: bool,
 ) -> tuple[Toolchain, list[str]]:
     """Give `packages` for the locked toolchain, or `programs` for the machine's."""
     policy = options.get("sandbox", "auto")
@@ -40,10 +42,11 @@ def choose_toolchain(
         raise KilnError(f"the sandbox is required, but {obstacle}", "pass --sandbox auto to build without it")
     sandboxed = policy != "off" and not obstacle
     root = Path(options["work_root"]) if options.get("work_root") and not sandboxed else None
-    if packages and not sandboxed and any(character in str(root or store.home) for character in " \t:;,$'\""):
+    is_split = re.search(r"""[\s;,$'"`&|<>()*?#\[\]{}=%!]|(?<!^\w):""", str(root or store.home))
+    if is_split and not sandboxed and (packages or not quotes_paths):
         raise UsageError(
-            f"without the sandbox, the locked compiler cannot work in {root or store.home}",
-            f"set {'work-root' if root else 'KILN_HOME'} to a path without spaces, quotes, or any of : ; , $",
+            f"without the sandbox, this build's commands would take {root or store.home} apart at {is_split[0]!r}",
+            f"set {'work-root' if root else 'KILN_HOME'} to a path of letters, digits and / . _ -",
         )
     notes = [f"building with a clean environment but no sandbox: {obstacle}"] if obstacle else []
     variables = {} if packages else system.compiler_variables()

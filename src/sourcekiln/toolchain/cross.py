@@ -56,6 +56,7 @@ def variables(space: Workspace, builders: dict[str, str]) -> dict[str, str]:
     """They take the place of the `builders` own, which stay under the usual names for a build's own tools."""
     cross, libraries = _cross(space), space.libraries
     programs = _PROGRAMS | (_WINDOWS_PROGRAMS if cross.system == "Windows" else {})
+    programs |= {"FC": "gfortran"} if space.real(TOOLCHAIN / "bin" / f"{cross.triple}-gfortran").exists() else {}
 
     def path(*folders: PurePosixPath) -> str:
         return os.pathsep.join(map(space.seen, folders))

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -76,12 +77,14 @@ def _locked_compilers(space: Workspace) -> dict[str, str]:
         }
     triple = conda.own_triple()
     libraries = _search_path(space, DEPENDENCIES / "lib", TOOLCHAIN / "lib")
+    fortran = programs / f"{triple}-gfortran"
     return {
         # The sysroot has the C library's own programs, such as ldd and getconf, which build scripts take for granted.
         "PATH": _search_path(space, programs, DEPENDENCIES / "bin", TOOLCHAIN / triple / "sysroot/usr/bin"),
         "CC": space.seen(programs / f"{triple}-gcc"),
         "CXX": space.seen(programs / f"{triple}-g++"),
         "CUDAHOSTCXX": space.seen(programs / f"{triple}-g++"),
+        **({"FC": space.seen(fortran)} if space.real(fortran).exists() and not space.cross else {}),
         # Without -L, GCC finds its own libstdc++ first, which is older than the one that the packages need.
         "LDFLAGS": f"-L{space.seen(TOOLCHAIN / 'lib')} -Wl,-rpath-link,{libraries}",
     }
@@ -118,6 +121,7 @@ def _system_variables(space: Workspace, toolchain: Toolchain) -> dict[str, str]:
         "PATH": os.pathsep.join([space.seen(DEPENDENCIES / "bin"), *path]),
         "CC": programs["cc"].as_posix(),
         "CXX": programs["c++"].as_posix(),
+        **({"FC": fortran} if (fortran := shutil.which("gfortran", path=os.pathsep.join(path))) else {}),
         **({"CUDACXX": programs["nvcc"].as_posix(), "CUDAHOSTCXX": programs["c++"].as_posix()} if homes else {}),
         "CMAKE_PREFIX_PATH": os.pathsep.join([space.seen(DEPENDENCIES), *map(Path.as_posix, homes[1:])]),
         "PKG_CONFIG_PATH": space.seen(DEPENDENCIES / "lib/pkgconfig"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from sourcekiln import process
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, ROOT, TOOLCHAIN
 from sourcekiln.toolchain.conda import own_triple
+from sourcekiln.toolchain.wrappers import WRAPPERS
 
 CCACHE = ROOT / "ccache"
 _WITH_NETWORK = (
@@ -51,6 +52,7 @@ def entry_command(bwrap: Path, work: Path, toolchain: Path | None, ccache: Path)
         glibc = TOOLCHAIN / own_triple() / "sysroot/lib64"
         command += ["--ro-bind", toolchain, TOOLCHAIN, "--bind", work / "tmp", "/tmp"]
         command += [word for link in ("/bin", "/usr/bin") for word in ("--symlink", TOOLCHAIN / "bin", link)]
+        command += [word for link in ("/sbin", "/usr/sbin") for word in ("--symlink", WRAPPERS, link)]  # for ldconfig
         command += [word for link in ("/lib", "/lib64") for word in ("--symlink", glibc, link)]
     else:
         for path in sorted(Path("/").iterdir()):

@@ -2,27 +2,33 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from sourcekiln import files
-from sourcekiln.model.recipe import ROOT
+from sourcekiln.errors import UsageError
+from sourcekiln.model.recipe import DEPENDENCIES, ROOT, TOOLCHAIN
 from sourcekiln.model.workspace import LOGS, Workspace
+from sourcekiln.toolchain.conda import own_triple
 
 COMPILES_LOG = LOGS / "compiles.log"
 """One line for each run of a compiler, with its arguments."""
-_FOLDER = ROOT / "compilers"
-_NAMES = {"CC": ("cc", "gcc"), "CXX": ("c++", "g++")}
+WRAPPERS = ROOT / "compilers"
+_NAMES = {"CC": ("cc", "gcc"), "CXX": ("c++", "g++"), "FC": ("gfortran", "f95", "f77")}
+_FLAGS = {"CC": ("CPPFLAGS", "CFLAGS"), "CXX": ("CPPFLAGS", "CXXFLAGS"), "FC": ("FFLAGS", "FCFLAGS")}
+FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "FFLAGS", "FCFLAGS", "LDFLAGS")
 _COMPILER = """\
 #!/bin/sh
-printf '%s\\n' "$*" >>{log}
 case " $* " in
   *" -c "* | *" -E "* | *" -S "* | *" -M "* | *" -MM "*) ;;
-  *" "?*" "?*" "* | *.[cCo]" "* | *.c[cpx]*" "*) set -- "$@" {linking} ;;
+  *" "?*" "?*" "* | *.[cCo]" "* | *.c[cpx]*" "* | *.[fF]*" "*) set -- "$@" {linking} ;;
 esac
+{asked}
+printf '%s\\n' "$*" >>{log}
 exec {compiler} {first} "$@" {last}
 """
+_UNLESS_GIVEN = 'case " $* " in *{text}*) ;; *) set -- "$@" {words} ;; esac'
 _NVCC = """\
 #!/bin/sh
 case " $* " in
@@ -31,23 +37,56 @@ case " $* " in
 esac
 exec {compiler} "$@"
 """
+_LDCONFIG = """\
+#!/bin/sh
+# The machine's list of libraries is not the build's to change. The install gets its links later.
+case " $* " in *" -n "* | *" -l "* | *" -p "*) exec {real} "$@" ;; esac
+"""
+
+
+def words_of(name: str, flags: str) -> list[str]:
+    try:
+        return shlex.split(flags)
+    except ValueError as error:
+        raise UsageError(f"cannot read {name}: {error}", "write it as for a shell") from None
 
 
 def with_wrappers(
-    space: Workspace, first: Sequence[str] = (), last: Sequence[str] = (), architectures: Sequence[str] = ()
+    space: Workspace,
+    first: Sequence[str] = (),
+    last: Sequence[str] = (),
+    architectures: Sequence[str] = (),
+    asked: Mapping[str, str] | None = None,
 ) -> Workspace:
-    """The project's own flags overrule those that come `first`, and not those that come `last`."""
+    """The project's own flags overrule those that come `first`, and not those that come `last`.
+
+    `asked` has the user's CFLAGS and their kin, which are added wherever the project has left them out.
+    """
     environment = dict(space.environment)
+    flags = {name: words_of(name, space.expand(text)) for name, text in (asked or {}).items() if name in FLAG_VARIABLES}
     # Linker flags stay out of the environment, or projects would copy them into what they install.
-    words = {"linking": environment.pop("LDFLAGS", ""), "first": shlex.join(first), "last": shlex.join(last)}
-    launcher = shlex.quote(space.launcher or space.ccache or "env")
-    folder = space.real(_FOLDER)
+    linking = environment.pop("LDFLAGS", "")
+    if "LDFLAGS" in flags and space.expand((asked or {})["LDFLAGS"]) not in linking:
+        linking += f" {shlex.join(flags['LDFLAGS'])}"
+    words = {"linking": linking, "first": shlex.join(first), "last": shlex.join(last)}
     real_path = f"PATH={shlex.quote(environment['PATH'])}"  # or a compiler named `gcc` would be the wrapper again
-    scripts: dict[str, str] = {}
-    for variable, names in _NAMES.items():
-        compiler = environment[variable]
-        compiler = f"env {real_path} {launcher} {shlex.quote(compiler) if os.path.isabs(compiler) else compiler}"  # noqa: PTH117
-        script = _COMPILER.format(log=shlex.quote(space.seen(COMPILES_LOG)), compiler=compiler, **words)
+    scripts = {"ldconfig": _LDCONFIG.format(real=shlex.quote(_real_ldconfig(space)))}
+    for variable in _NAMES.keys() & environment.keys():
+        names, compiler = _NAMES[variable], environment[variable]
+        compiler = shlex.quote(compiler) if os.path.isabs(compiler) else compiler  # noqa: PTH117
+        if variable == "FC":  # ccache does not know its modules, and it does not search C's folders
+            if space.real(modules := DEPENDENCIES / "include").is_dir():
+                compiler += f" -I{shlex.quote(space.seen(modules))}"
+            environment |= dict.fromkeys(("F77", "F90"), names[0])
+        else:
+            compiler = f"{shlex.quote(space.launcher or space.ccache or 'env')} {compiler}"
+        added = [
+            _UNLESS_GIVEN.format(text=shlex.quote(f" {' '.join(flags[name])} "), words=shlex.join(flags[name]))
+            for name in _FLAGS[variable]
+            if flags.get(name)
+        ]
+        log = shlex.quote(space.seen(COMPILES_LOG))
+        script = _COMPILER.format(log=log, compiler=f"env {real_path} {compiler}", asked="\n".join(added), **words)
         scripts |= dict.fromkeys([*names, *([f"{space.cross.triple}-{names[1]}"] if space.cross else [])], script)
         environment[variable] = names[0]
     for name in ("AR", "RANLIB", "STRIP", "WINDRES") if space.cross else ():
@@ -58,7 +97,12 @@ def with_wrappers(
         scripts["nvcc"] = _NVCC.format(compiler=shlex.join(command), architectures=shlex.join(architectures))
         environment["CUDACXX"] = "nvcc"
     for name, script in scripts.items():
-        files.write_atomically(folder / name, os.fsencode(script))
-        (folder / name).chmod(0o755)
-    environment["PATH"] = f"{space.seen(_FOLDER)}{os.pathsep}{environment['PATH']}"
+        files.write_script(space.real(WRAPPERS) / name, script)
+    environment["PATH"] = f"{space.seen(WRAPPERS)}{os.pathsep}{environment['PATH']}"
     return replace(space, environment=environment)
+
+
+def _real_ldconfig(space: Workspace) -> str:
+    if not space.toolchain:
+        return "/sbin/ldconfig"
+    return space.seen(TOOLCHAIN / own_triple() / "sysroot/sbin/ldconfig")
