@@ -33,7 +33,7 @@ def _write_script(path: Path, text: str) -> None:
 
 
 def _relocate_script(stack: Sequence[Manifest]) -> str:
-    calls, done = [], set()
+    calls, done = [], set[str]()
     for manifest in stack:
         slotted = {name: record for name, record in manifest.files.items() if record.slots and name not in done}
         done.update(slotted)

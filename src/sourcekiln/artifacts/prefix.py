@@ -1,5 +1,6 @@
 """Putting staged installs into a prefix, and taking them out, without touching anybody else's files."""
 
+import errno
 import os
 import shutil
 import stat
@@ -105,10 +106,12 @@ def _put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Man
             record, folder = new[name]
             _copy(folder / name, arriving / str(index), record, str(prefix))
             _keep_closed(prefix / name, arriving / str(index), [m.files[name] for m in present if name in m.files])
-    except BaseException:
+    except BaseException as error:
         files.remove_tree(arriving)
         with suppress(OSError):
             arriving.parent.rmdir()
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise KilnError(f"the disk of {prefix} is full", "free some of it, or choose another --prefix") from None
         raise
 
     # From here on only names change. These records let the next run finish the swap if this one is killed.
@@ -212,8 +215,8 @@ def _copy(source: Path, destination: Path, record: FileRecord, prefix: str | Non
 def _keep_closed(old: Path, new: Path, records: Sequence[FileRecord]) -> None:
     """Whom the user has shut out of a file stays shut out of its next version."""
     if records and old.is_file() and not (old.is_symlink() or new.is_symlink()):
-        if closed := records[0].mode & ~old.stat().st_mode & 0o044:
-            new.chmod(stat.S_IMODE(new.stat().st_mode) & ~(closed | closed >> 2))
+        closed = records[0].mode & ~old.stat().st_mode & 0o044
+        new.chmod(stat.S_IMODE(new.stat().st_mode) & ~(closed | closed >> 2))
 
 
 def make_folders(prefix: Path, manifest: Manifest) -> None:

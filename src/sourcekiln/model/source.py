@@ -27,15 +27,15 @@ class PyPI(Struct, frozen=True):
 
 
 class Debian(Struct, frozen=True):
-    """A Debian source package: its upstream archives, or only the one file that has `sha256`."""
+    """A Debian source package: its upstream archives and patches, or only the one file that has `sha256`."""
 
     package: str
     suite: str
     sha256: str | None = None
     architecture: str | None = None
     """Take the binary package for this one (`amd64`), where the source cannot be had."""
-    patches: bool = False
-    """Add Debian's `debian` folder, and apply its series of patches."""
+    patches: bool | None = None
+    """Add Debian's `debian` folder, and apply its patches. That is the default, unless a hash names one file."""
     version: str = ""
     """Debian's version of the package (`1:1.2.13.dfsg-1`). With it, the snapshot service can find a dropped file."""
 
@@ -45,6 +45,8 @@ class Git(Struct, frozen=True):
 
     url: str
     rev: str
+    lfs: bool = True
+    """Fetch the files that Git LFS holds. Otherwise they stay pointers."""
 
 
 class Folder(Struct, frozen=True):

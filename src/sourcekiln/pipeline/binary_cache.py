@@ -34,7 +34,7 @@ class BinaryCache:
 
     def __init__(self, session: Session, location: str) -> None:
         self._session = session
-        self._folder = shared_folder(location)
+        self._folder = session.memory.shared_folders.setdefault(location, shared_folder(location))
         self._asked = session.memory.asked_of_the_cache
         self._key, trusted = session.options.get("signing_key"), session.options.get("trusted_keys")
         self._trusted = TrustedKeys(trusted) if trusted else None

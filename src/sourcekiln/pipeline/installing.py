@@ -18,7 +18,7 @@ from sourcekiln.artifacts.windows_names import require_windows_names
 from sourcekiln.build.runner import Runner
 from sourcekiln.buildsystems import build_system_named, cmake
 from sourcekiln.checks.run_paths import check_run_paths
-from sourcekiln.errors import KilnError
+from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.manifest import manifest_path
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREFIX, ROOT, Build, Value
@@ -29,6 +29,7 @@ from sourcekiln.pipeline.public_packages import add_public_packages
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.pipeline.stripping import strip_bundled
 from sourcekiln.sources.assemble import copy_source_folder
+from sourcekiln.sources.lfs import pointers_in
 from sourcekiln.store.blobs import Store
 from sourcekiln.toolchain import cross, system
 from sourcekiln.toolchain.installing import helper
@@ -42,6 +43,11 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
         run_steps(own, plan, plan.build.after_install)
         _fill_thin_archives(own)
     require_inside_prefix(space, plan.target)
+    if pointers := pointers_in(space.real(PREFIX)):
+        raise KilnError(
+            f"{plan.target} would install Git LFS pointers in place of {first_few(sorted(pointers))}",
+            "take a `git` source and run `kiln lock --update`; in a folder, run `git lfs pull`",
+        )
 
     bundler = Bundler(space, partial(helper, store, plan.toolchain, "patchelf"), builder.lent_libraries(space))
     modes = recording.modes_in(plan.target, bundler.prefix)

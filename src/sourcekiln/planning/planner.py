@@ -10,6 +10,7 @@ from sourcekiln.buildsystems import build_system_named
 from sourcekiln.errors import UsageError
 from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.options import BuildOptions, Options, build_options
+from sourcekiln.model.pinned import PinnedPart
 from sourcekiln.model.plan import EDIT, Inputs, LiveFolder, Plan
 from sourcekiln.model.target import Target
 from sourcekiln.planning.definitions import untyped
@@ -20,6 +21,8 @@ from sourcekiln.planning.session import Session
 from sourcekiln.planning.step_inputs import describe_step
 from sourcekiln.planning.users_text import UsersText, private_files
 from sourcekiln.redaction import public_url
+from sourcekiln.settings.toml_recipe import UNVERSIONED
+from sourcekiln.sources.debian_index import is_version_of, split_version
 from sourcekiln.sources.folders import read_folder
 from sourcekiln.sources.identity import source_identity
 from sourcekiln.sources.patch_files import pin_patches
@@ -59,6 +62,7 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Pl
         linked = select_linked(store, pins, variant, wanted.linked_specs, locks)
         toolchain = replace(toolchain, cross=variant.platform, linked=linked)
     parts = pin_source(store, pins, wanted.parts, wanted.pulls)
+    _require_its_version(wanted, parts[0])
     patches = pin_patches(store, pins, wanted.patches)
 
     prefix = session.prefix_for(target)
@@ -99,6 +103,16 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Pl
     )
     tools = build_system_named(plan.build.build_system).pin_tools(store, pins, plan)
     return with_inputs(session, replace(plan, tools=tools, prebuilt=pin_source(store, pins, plan.build.prebuilt, ())))
+
+
+def _require_its_version(wanted: Wanted, main: PinnedPart) -> None:
+    """A suite has one version of a package, whatever the recipe calls it."""
+    stated = wanted.variant.version
+    if main.debian and stated != UNVERSIONED and not is_version_of(stated, main.debian.version):
+        raise UsageError(
+            f"{wanted.target.name} is said to be version {stated}, but its Debian source is {main.debian.version}",
+            f'write version = "{split_version(main.debian.version)[1]}", or choose another `suite`',
+        )
 
 
 def with_inputs(session: Session, plan: Plan) -> Plan:

@@ -23,6 +23,7 @@ from sourcekiln.settings.schema import RecipeTable
 from sourcekiln.settings.toml_recipe import merged_tables
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Mode, Pins
+from sourcekiln.store.shared_folder import SharedFolder
 from sourcekiln.toolchain.machine import ThisMachine
 from sourcekiln.withheld import Withheld
 
@@ -37,6 +38,8 @@ class Memory(Struct):
     asked_of_the_cache: dict[str, bool] = {}
     """The binary cache's entries that were looked for, and whether each is there and whole."""
     misses_explained: set[str] = set()
+    shared_folders: dict[str, SharedFolder] = {}
+    """Each knows whether it has stopped answering."""
 
 
 @dataclass(frozen=True)

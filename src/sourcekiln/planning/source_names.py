@@ -51,9 +51,8 @@ def _debian(text: str, session: Session) -> Source:
     if not (package and suite):
         raise UsageError(f"debian:{text} names no suite", f"write debian:{package or 'NAME'}/bookworm")
     version = debian_archive.upstream_version(session.store, package, suite)
-    # Where Debian has taken files out of an archive, the rest may need its patches.
-    repacked = {"debian-patches": True} if re.search(r"[.+~](dfsg|ds\d*$|repack)", version) else {}
-    return Source(re.sub(r"\d+\.\d+$", "", package), version, {"debian": package, "suite": suite, **repacked})
+    table = {"debian": package, "suite": suite, "debian-patches": True}
+    return Source(re.sub(r"\d+\.\d+$", "", package), version, table)
 
 
 def _local(path: Path, session: Session) -> Source:

@@ -22,9 +22,10 @@ class SourceTable(Table, frozen=True):
     pypi: str | None = None
     debian: str | None = None
     suite: str | None = None
-    debian_patches: bool = False
+    debian_patches: bool | None = None
     git: str | None = None
     rev: str | None = None
+    lfs: bool = True
     path: str | None = None
     exclude: list[str] = []
     sha256: str | None = None
@@ -103,7 +104,7 @@ def _part(recipe: str, source: SourceTable, version: str, *, pinned: bool) -> Pa
     if bool(source.git) != bool(source.rev):
         raise UsageError(f"the source of {recipe} needs `git` and `rev` together", "`rev` is a tag, branch or commit")
     if source.git and source.rev:
-        origins.append(Git(source.git, source.rev.replace("{version}", version)))
+        origins.append(Git(source.git, source.rev.replace("{version}", version), source.lfs))
     if source.path:
         origins.append(Folder(source.path, source.exclude))
     if not origins or (source.path and len(origins) > 1):

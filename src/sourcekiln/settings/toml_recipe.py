@@ -26,7 +26,7 @@ from sourcekiln.model.target import split_name
 from sourcekiln.settings.schema import BackendTable, RecipeTable
 from sourcekiln.settings.source_table import SourceTable, parts_from_tables, patches_from_tables
 
-_UNVERSIONED = "0"
+UNVERSIONED = "0"
 
 
 class CommandStep(Struct, frozen=True):
@@ -45,7 +45,7 @@ def recipe_from_table(name: str, table: RecipeTable, base: Recipe | None, projec
     for backend in table.backends:
         if backend not in (known := base.backends if base else BACKENDS):
             raise unknown_name("backend", backend, known, f"[recipes.{name}.backends]")
-    version = table.version or (base.version if base else _UNVERSIONED)
+    version = table.version or (base.version if base else UNVERSIONED)
     build = partial(_build, name, version, table, base, project)
     if base:
         return replace(base, version=version, build=build)

@@ -18,6 +18,7 @@ from sourcekiln.model.source import Debian
 from sourcekiln.redaction import public_url, without_secrets
 from sourcekiln.sources import debian_index
 from sourcekiln.sources.debian_index import Release
+from sourcekiln.sources.debian_signature import require_signed
 from sourcekiln.store import stall
 from sourcekiln.store.blobs import Store, Transfer
 
@@ -28,6 +29,10 @@ SNAPSHOTS = "https://snapshot.debian.org"
 _APT_HELPER = Path("/usr/lib/apt/apt-helper")
 
 
+class _Untrusted(KilnError):
+    pass
+
+
 class _Archive(NamedTuple):
     store: Store
     url: str
@@ -35,11 +40,11 @@ class _Archive(NamedTuple):
     through_apt: bool = False
     """apt knows this machine's proxy and login."""
 
-    def get(self, path: str, transfer: Transfer) -> None:
+    def get(self, path: str, transfer: Transfer) -> str:
+        """Returns where it came from."""
         url = f"{self.url.rstrip('/')}/{path}"
         if not self.through_apt:
-            self.store.get(url, transfer, registry=self.is_registry)
-            return
+            return self.store.get(url, transfer, registry=self.is_registry)
         self.store.require_network(registry=True)
         with self.store.scratch() as scratch:
             with stall.while_growing(scratch / "file"):
@@ -49,16 +54,19 @@ class _Archive(NamedTuple):
                 cause = next((line[3:] for line in said.splitlines() if line.startswith("E: ")), said)
                 raise KilnError(f"apt failed: {cause}")
             self.store.get(str(scratch / "file"), transfer, registry=True)
+        return url
 
-    def read(self, path: str) -> bytes:
+    def read(self, path: str) -> tuple[bytes, bool]:
+        """Also whether nobody on the way could have changed it."""
         with self.store.scratch() as scratch, report.progress("Debian's index", "B") as advance:
-            self.get(path, Transfer(scratch / "read", lambda _: True, advance))
-            return (scratch / "read").read_bytes()
+            last = self.get(path, Transfer(scratch / "read", lambda _: True, advance))
+            is_safe = all(url.lower().startswith(("https:", "file:")) or "://" not in url for url in (self.url, last))
+            return (scratch / "read").read_bytes(), is_safe
 
     def release(self, origin: Debian) -> Release:
         """The newest version that fits all that the origin names."""
         kind = f"binary-{origin.architecture}/Packages" if origin.architecture else "source/Sources"
-        listed = list(debian_index.releases(self._listing(f"dists/{origin.suite}/main/{kind}"), origin.package))
+        listed = list(debian_index.releases(self._listing(origin, f"main/{kind}"), origin.package))
         if not listed:
             what = "package" if origin.architecture else "source package"
             raise KilnError(f"the main part of {origin.suite} has no {what} {origin.package}")
@@ -71,16 +79,33 @@ class _Archive(NamedTuple):
             raise KilnError(f"the suite no longer has {wanted}")
         return debian_index.newest(listed)
 
-    def _listing(self, path: str) -> bytes:
+    def _listing(self, origin: Debian, path: str) -> bytes:
         try:
             try:
-                return lzma.decompress(self.read(f"{path}.xz"))
+                return lzma.decompress(self._trusted(origin, f"{path}.xz"))
             except KilnError as error:
-                if isinstance(error, stall.Stalled) or not ("404" in error.message or "no such" in error.message):
+                if isinstance(error, stall.Stalled | _Untrusted) or not (
+                    "404" in error.message or "no such" in error.message
+                ):
                     raise
-                return gzip.decompress(self.read(f"{path}.gz"))  # all that old suites have
+                return gzip.decompress(self._trusted(origin, f"{path}.gz"))  # all that old suites have
         except (lzma.LZMAError, gzip.BadGzipFile, zlib.error, EOFError):
             raise KilnError("it did not send Debian's list of packages") from None
+
+    def _trusted(self, origin: Debian, path: str) -> bytes:
+        """Where a hash names the one file that is wanted, the list only shows the way to it."""
+        listing, is_safe = self.read(f"dists/{origin.suite}/{path}")
+        if is_safe or (origin.sha256 and not origin.patches):
+            return listing
+        try:
+            with self.store.scratch() as scratch:
+                require_signed(self.read(f"dists/{origin.suite}/InRelease")[0], origin.suite, path, listing, scratch)
+        except KilnError as error:
+            raise _Untrusted(
+                f"its list of packages did not come over HTTPS, and has no good signature ({error.message}); "
+                "set `debian-mirror` to an https:// address"
+            ) from None
+        return listing
 
 
 def _machines_archive() -> str | None:
@@ -101,7 +126,7 @@ def _archives(store: Store) -> Iterator[_Archive]:
     elif own := _machines_archive():
         yield _Archive(store, own, is_registry=True, through_apt=True)
     else:
-        yield _Archive(store, PUBLIC_MIRROR)
+        yield _Archive(store, PUBLIC_MIRROR, is_registry=True)
     yield _Archive(store, OLD_RELEASES)
 
 
@@ -158,7 +183,7 @@ def _from_snapshots(store: Store, origin: Debian, name: str, transfer: Transfer)
     version = f"{quote(origin.package)}/{quote(origin.version)}"
     query = f"mr/binary/{version}/binfiles" if origin.architecture else f"mr/package/{version}/srcfiles"
     try:
-        listing = msgspec.json.decode(service.read(f"{query}?fileinfo=1"), type=_SnapshotListing)
+        listing = msgspec.json.decode(service.read(f"{query}?fileinfo=1")[0], type=_SnapshotListing)
     except msgspec.DecodeError:
         raise KilnError("it did not send a list of files") from None
     endings = (f"_{origin.architecture}.deb", "_all.deb") if origin.architecture else ""
@@ -170,7 +195,8 @@ def _from_snapshots(store: Store, origin: Debian, name: str, transfer: Transfer)
     for sha1, copies in listing.fileinfo.items():
         if any(may_be_it(copy.name) for copy in copies):
             try:
-                return service.get(f"file/{quote(sha1, safe='')}", transfer)
+                service.get(f"file/{quote(sha1, safe='')}", transfer)
+                return
             except stall.Stalled:
                 raise
             except KilnError as error:

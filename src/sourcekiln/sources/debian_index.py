@@ -61,6 +61,13 @@ def split_version(version: str) -> tuple[str, str, str]:
     return epoch, upstream, revision
 
 
+def is_version_of(stated: str, debians: str) -> bool:
+    """Either may say more, as 1.2.13.dfsg does of 1.2.13, and 1.2.13 of 1.2."""
+    upstream = split_version(debians)[1].rpartition("really")[2].lstrip(".")
+    ours, theirs = (re.findall(r"\d+|[a-z]+", each) for each in (split_version(stated.removeprefix("v"))[1], upstream))
+    return all(one == other for one, other in zip(ours, theirs, strict=False) if one.isdigit() and other.isdigit())
+
+
 def _weight(character: str) -> int:
     return -1 if character == "~" else ord(character) + (0 if character.isalpha() else 256)
 

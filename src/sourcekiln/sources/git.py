@@ -4,12 +4,14 @@ import math
 import os
 import posixpath
 import re
+import shutil
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from sourcekiln import files, process, report
-from sourcekiln.errors import KilnError
+from sourcekiln.errors import KilnError, first_few
 from sourcekiln.redaction import escaped_url, public_url, without_secrets
+from sourcekiln.sources.lfs import pointers_in
 from sourcekiln.store import stall
 from sourcekiln.store.blobs import Store, is_remote
 
@@ -62,8 +64,9 @@ def _is_local(url: str) -> bool:
 class Clone(Git):
     """A private repository that fetches from one URL."""
 
-    def __init__(self, store: Store, url: str, folder: Path) -> None:
-        super().__init__(folder)
+    def __init__(self, store: Store, url: str, folder: Path, *, lfs: bool = False) -> None:
+        super().__init__(folder, {"GIT_LFS_FORCE_PROGRESS": "1"})
+        self._lfs = lfs
         self._store = store
         self.repository = url
         is_path = _is_local(url) and not url.startswith("file://")
@@ -134,24 +137,53 @@ class Clone(Git):
         wanted = {path: about.split() for about, path in entries if only is None or path in only}
         self.run("read-tree", commit, tree=folder)
         self.run("checkout-index", "--force", "-z", "--stdin", tree=folder, given=os.fsencode("\0".join(wanted)))
+        if self._lfs and (pointers := pointers_in(folder)):
+            self._take_large_files(commit, folder, pointers)
         for path, (mode, _, object_name) in wanted.items():
             if mode == _SUBMODULE_MODE:
                 if depth == _DEEPEST_SUBMODULE:
                     raise KilnError(f"submodules nest more than {_DEEPEST_SUBMODULE} deep at {path}")
-                if not (url := self._submodule_url(commit, path)):
+                settings = self._submodule_settings(commit, path)
+                if settings.get("update") == "none":  # git's recursive clone skips it too
+                    continue
+                if not (url := self._submodule_url(settings.get("url"), path)):
                     report.note(f"the submodule {path} has no URL in .gitmodules, so it is left out")
                     continue
                 with self._store.scratch() as scratch:
-                    submodule = Clone(self._store, url, scratch)
+                    submodule = Clone(self._store, url, scratch, lfs=self._lfs)
                     submodule.export(submodule.fetch_commit(object_name), folder / path, depth=depth + 1)
 
-    def _submodule_url(self, commit: str, path: str) -> str | None:
+    def _take_large_files(self, commit: str, folder: Path, pointers: dict[str, str]) -> None:
+        if not any(b"filter=lfs" in file.read_bytes() for file in folder.rglob(".gitattributes") if file.is_file()):
+            return
+        remedy = "if the build needs none of them, add lfs = false to the source"
+        held = f"{public_url(self.url)} keeps {first_few(sorted(pointers))} in Git LFS"
+        if self.attempt("lfs", "version") is None:
+            raise KilnError(f"{held}, and git-lfs is not installed", f"install it; {remedy}")
+        if server := self.attempt("config", "--blob", f"{commit}:.lfsconfig", "lfs.url"):
+            self._store.require_network(registry=self._store.is_mirrored(server))
+        self.run("update-ref", "--no-deref", "HEAD", commit)
+        url = Path(self.url).as_uri() if Path(self.url).is_absolute() else escaped_url(self.url)
+        settings = ("-c", f"remote.origin.url={url}", "-c", "lfs.storage=lfs")
+        fetching = self._command((*settings, "lfs", "fetch", "--exclude=", "--include=", "origin", commit), None)
+        result = process.capture(
+            fetching, cwd=self.folder, env=self._environment, timeout=_LONGEST_FETCH, silence=2 * stall.SECONDS
+        )
+        for name, sha256 in pointers.items():
+            stored = self.folder / "lfs/objects" / sha256[:2] / sha256[2:4] / sha256
+            if not stored.is_file() or files.sha256_of(stored) != sha256:
+                said = without_secrets(process.last_words(result, 3), self.url)
+                raise KilnError(f"{held}, and {name} could not be fetched: {said}", remedy)
+            shutil.copyfile(stored, folder / name)
+
+    def _submodule_settings(self, commit: str, path: str) -> dict[str, str]:
         listing = self.attempt("config", "--blob", f"{commit}:.gitmodules", "--list", "-z") or ""
         settings = dict(entry.partition("\n")[::2] for entry in listing.split("\0"))
-        names = [
-            key.removesuffix(".path") for key, value in settings.items() if key.endswith(".path") and value == path
-        ]
-        url = settings.get(f"{names[0]}.url") if names else None
+        names = (key.removesuffix("path") for key, value in settings.items() if key.endswith(".path") and value == path)
+        name = next(names, None)
+        return {key: settings[name + key] for key in ("url", "update") if name and name + key in settings}
+
+    def _submodule_url(self, url: str | None, path: str) -> str | None:
         if not url:
             return None
         if url.startswith(("./", "../")):

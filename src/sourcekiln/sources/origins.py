@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +14,11 @@ from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.lock import ArchivePin, DebianPin, GitPin
 from sourcekiln.model.pinned import PinnedPart
 from sourcekiln.model.source import Debian, Folder, Git, Origin, Part, PyPI, Url
+from sourcekiln.sources import lfs
 from sourcekiln.store.blobs import Blob, Store, Supplier, Transfer
 from sourcekiln.store.pins import Pins, lock_name
+
+_PATCHED = " with its patches"
 
 
 def describe(origin: Origin) -> str:
@@ -26,7 +30,7 @@ def describe(origin: Origin) -> str:
         case Debian():
             return f"Debian {origin.suite} {origin.package}"
         case Git():
-            return f"{lock_name(origin.url)} at {origin.rev}"
+            return f"{lock_name(origin.url)} at {origin.rev}" + ("" if origin.lfs else " without LFS")
         case Folder():
             return f"folder {origin.path}"
 
@@ -64,7 +68,7 @@ def _pin(store: Store, pins: Pins, part: Part) -> PinnedPart:
         git = pins.pinned(GitPin, name, partial(_resolve_git, store, first))
         return PinnedPart(part, tree=git.tree, commit=git.commit)
     if isinstance(first, Debian) and (first.patches or not (first.sha256 or part.tree)):
-        return _pin_debian(store, pins, part, first)
+        return _pin_debian(store, pins, part, replace(first, patches=_takes_patches(pins, first)))
     if not (first.sha256 or part.tree):
         archive = pins.pinned(ArchivePin, name, partial(_resolve_archive, store, part))
         return PinnedPart(part, archive.sha256, archive.tree)
@@ -82,8 +86,22 @@ def _pin(store: Store, pins: Pins, part: Part) -> PinnedPart:
     return PinnedPart(part, first.sha256, known.tree) if known and known.sha256 == first.sha256 else declared
 
 
+def _takes_patches(pins: Pins, origin: Debian) -> bool:
+    """By default, unless kiln.lock says otherwise: a pin moves only when it is told to."""
+    if origin.patches is not None or origin.architecture:
+        return bool(origin.patches)
+    name = supplier_name(origin)
+    if pins.mode == "update" or pins.find(DebianPin, name + _PATCHED) or not pins.find(DebianPin, name):
+        return True
+    report.note(
+        f"kiln.lock pins {name} without Debian's patches, which hold its security fixes.\n"
+        "`kiln lock --update` takes them; debian-patches = false keeps it as it is"
+    )
+    return False
+
+
 def _pin_debian(store: Store, pins: Pins, part: Part, origin: Debian) -> PinnedPart:
-    name = supplier_name(origin) + (" with its patches" if origin.patches else "")
+    name = supplier_name(origin) + (_PATCHED if origin.patches else "")
 
     def fits(pin: DebianPin) -> bool:
         return origin.sha256 in (None, pin.sha256) and origin.version in ("", pin.version)
@@ -115,7 +133,7 @@ def blob_of(store: Store, pinned: PinnedPart) -> Blob:
     part = pinned.part
     origins = list(part.origins)
     if isinstance(origins[0], Git) and pinned.commit:
-        origins[0] = Git(origins[0].url, pinned.commit)
+        origins[0] = replace(origins[0], rev=pinned.commit)
     suppliers: list[Supplier] = [
         (supplier_name(origin), partial(_supply, store, origin, sha256=pinned.sha256)) for origin in origins
     ]
@@ -182,7 +200,12 @@ def _supply(store: Store, origin: Origin, transfer: Transfer, sha256: str | None
             debian_archive.get_file(store, replace(origin, sha256=origin.sha256 or sha256), transfer)
         case Git():
             with store.scratch() as scratch:
-                _export(store, origin, scratch)
+                _export(store, replace(origin, lfs=False), scratch)
+                if origin.lfs and lfs.pointers_in(scratch / "tree"):
+                    with suppress(KilnError):  # a forge's archive, or an older pin, has the pointers
+                        hand_over(scratch / "tree", transfer)
+                        return
+                    _export(store, origin, files.fresh_folder(scratch))
                 hand_over(scratch / "tree", transfer)
         case Folder():
             hand_over(store.project / origin.path, transfer)
@@ -191,7 +214,7 @@ def _supply(store: Store, origin: Origin, transfer: Transfer, sha256: str | None
 def _export(store: Store, origin: Git, scratch: Path) -> str:
     from sourcekiln.sources.git import Clone
 
-    clone = Clone(store, origin.url, scratch / "git")
+    clone = Clone(store, origin.url, scratch / "git", lfs=origin.lfs)
     commit = clone.fetch_commit(origin.rev)
     clone.export(commit, scratch / "tree")
     return commit
@@ -200,7 +223,9 @@ def _export(store: Store, origin: Git, scratch: Path) -> str:
 def _resolve_git(store: Store, origin: Git) -> GitPin:
     with store.scratch() as scratch:
         commit = _export(store, origin, scratch)
-        return GitPin(describe(origin), commit, keep_tree(store, scratch / "tree", describe(Git(origin.url, commit))))
+        return GitPin(
+            describe(origin), commit, keep_tree(store, scratch / "tree", describe(replace(origin, rev=commit)))
+        )
 
 
 def _record_tree(store: Store, pinned: PinnedPart) -> ArchivePin:

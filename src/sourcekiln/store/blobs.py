@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from sourcekiln import files, report, user_files
+from sourcekiln import files, process, report, user_files
 from sourcekiln.errors import KilnError
 from sourcekiln.model.options import Network
 from sourcekiln.redaction import public_url, split_url, without_secrets
@@ -111,14 +111,13 @@ class Store(Struct, frozen=True):
         """Whether a URL lies on one of the configured mirrors."""
         return any(f"{public_url(url)}/".startswith(f"{public_url(mirror).rstrip('/')}/") for mirror in self.mirrors)
 
-    def get(self, location: str, transfer: Transfer, *, registry: bool, ca_file: str | None = None) -> None:
-        """Download a URL, or copy a file."""
+    def get(self, location: str, transfer: Transfer, *, registry: bool, ca_file: str | None = None) -> str:
+        """Download a URL, or copy a file. Returns where it came from, after any redirects."""
         from sourcekiln.store.download import describe, download
 
         if is_remote(location):
             self.require_network(registry=registry)
-            download(location, *transfer, ca_file)
-            return
+            return download(location, *transfer, ca_file)
         file = self._local_file(location)
         if not file:
             raise KilnError("only http, https and file URLs can be fetched")
@@ -127,6 +126,7 @@ class Store(Struct, frozen=True):
         if not transfer.accept(file):
             raise KilnError(describe(file))
         shutil.copyfile(file, transfer.destination)
+        return location
 
     def _local_file(self, location: str) -> Path | None:
         if location.startswith("file:"):
@@ -262,11 +262,14 @@ class Store(Struct, frozen=True):
     def obtain_all(self, blobs: Sequence[Blob], label: str) -> list[Path]:
         """In parallel, under one progress bar."""
         from concurrent.futures import ThreadPoolExecutor
-
-        from sourcekiln.store.download import cancelled
+        from contextvars import copy_context
 
         totals: dict[str, int] = {}
-        with report.progress(label, "B") as advance, ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as threads:
+        with (
+            report.progress(label, "B") as advance,
+            process.scope() as work,
+            ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as threads,
+        ):
 
             def obtain(blob: Blob) -> Path:
                 def advance_together(amount: int, total: int | None) -> None:
@@ -275,10 +278,10 @@ class Store(Struct, frozen=True):
 
                 return self.obtain(blob, advance_together)
 
+            started = [threads.submit(copy_context().run, obtain, blob) for blob in blobs]
             try:
-                return list(threads.map(obtain, blobs))
+                return [each.result() for each in started]
             except BaseException:
-                cancelled.set()
+                work.stop(KilnError("another download has failed"))
                 threads.shutdown(cancel_futures=True)
-                cancelled.clear()
                 raise

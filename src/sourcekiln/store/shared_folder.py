@@ -2,17 +2,17 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from sourcekiln import report
 from sourcekiln.errors import KilnError, UsageError
-from sourcekiln.redaction import escaped_url
+from sourcekiln.redaction import public_url
 from sourcekiln.store import stall
 from sourcekiln.store.blobs import is_remote
 
-_CONNECT_SECONDS = 10
+_COMPARED = 4096
 
 
 def shared_folder(location: str) -> "SharedFolder":
@@ -55,38 +55,70 @@ class SharedFolder:
         with self._open(name) as (system, path):
             arriving = f"{path}.{secrets.token_hex(8)}.tmp"
             system.makedirs(path.rpartition("/")[0], exist_ok=True)
-            system.put_file(str(file), arriving)
-            system.mv(arriving, path)
+            try:
+                system.put_file(str(file), arriving)
+                system.mv(arriving, path)
+            except BaseException:
+                with suppress(Exception):
+                    system.rm_file(arriving)
+                raise
 
 
 class _OnTheWeb(SharedFolder):
     """The server needs only GET and PUT."""
 
-    def _is_there(self, method: str, name: str, body: IO[bytes] | None = None) -> bool:
-        import requests
+    _has_failed = False
 
-        from sourcekiln.store.download import cause_of
-
-        url, timeout = f"{self._location}/{name}", (_CONNECT_SECONDS, stall.SECONDS)
+    @contextmanager
+    def _in_reach(self) -> Iterator[None]:
+        if self._has_failed:
+            raise KilnError("it has failed to answer, and is not asked again in this run")
         try:
-            with requests.request(method, escaped_url(url), data=body, stream=True, timeout=timeout) as answer:
-                if not answer.ok and (body or answer.status_code != 404):
-                    raise KilnError(f"the server answered {answer.status_code} {answer.reason}")
-                return answer.ok
-        except (requests.RequestException, ValueError) as error:
-            raise KilnError(cause_of(error, url)) from None
+            yield
+        except stall.Unreachable:
+            self._has_failed = True
+            raise
+
+    def _start_of(self, name: str) -> bytes | None:
+        from sourcekiln.store import http
+
+        def attempt() -> bytes | None:
+            with http.asking(f"{self._location}/{name}") as answer:
+                if not answer.ok and answer.status_code != 404:
+                    raise http.refusal(answer)
+                return (
+                    stall.answered(lambda: next(answer.iter_content(_COMPARED), b""), stall.SECONDS)
+                    if answer.ok
+                    else None
+                )
+
+        with self._in_reach():
+            return http.retried(attempt)
 
     def get(self, name: str, destination: Path) -> bool:
         from sourcekiln.store.download import download
 
         if found := self.holds(name):
-            with report.progress("binary cache", "B") as advance:
+            with self._in_reach(), report.progress("binary cache", "B") as advance:
                 download(f"{self._location}/{name}", destination, lambda _: True, advance)
         return found
 
     def holds(self, name: str) -> bool:
-        return self._is_there("GET", name)
+        return self._start_of(name) is not None
 
     def put(self, file: Path, name: str) -> None:
+        """A login page says 200 too, so the file is asked for again."""
+        from sourcekiln.store import http
+
+        def attempt() -> None:
+            with file.open("rb") as content, http.asking(f"{self._location}/{name}", put=content) as answer:
+                if not answer.ok:
+                    raise http.refusal(answer)
+                if answer.request.method != "PUT":
+                    raise KilnError(f"the server sent the upload on to {public_url(answer.url)}; it may want a login")
+
+        with self._in_reach():
+            http.retried(attempt)
         with file.open("rb") as content:
-            self._is_there("PUT", name, content)
+            if not (kept := self._start_of(name)) or kept != content.read(len(kept)):
+                raise KilnError("the server accepted the upload, but does not give it back; it may want a login")

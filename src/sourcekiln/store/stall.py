@@ -16,7 +16,11 @@ FEWEST_BYTES = 2000
 """In that time."""
 
 
-class Stalled(KilnError):
+class Unreachable(KilnError):
+    """The host does not answer, or keeps failing."""
+
+
+class Stalled(Unreachable):
     """Asking the same host in another way would only mean a second long wait."""
 
 

@@ -20,8 +20,10 @@ def plain_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        remedy = "the disk is full; `kiln clean --all` frees KILN_HOME" if error.errno == errno.ENOSPC else ""
-        place = f": {error.filename}" if error.filename else ""
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "that disk is full; if KILN_HOME is on it, `kiln clean --all` frees it" if is_full else ""
+        named = (is_full and error.filename2) or error.filename
+        place = f": {named}" if named else ""
         raise KilnError(f"{error.strerror or error}{place}", remedy) from error
     except RecursionError as error:
         raise KilnError("a folder or a setting is nested past the limit of several hundred levels") from error

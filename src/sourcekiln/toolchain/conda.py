@@ -16,6 +16,7 @@ from sourcekiln.model.platforms import DEFAULT_GLIBC, LINKED
 from sourcekiln.store.blobs import Blob, Store, Transfer
 
 CHANNEL = "conda-forge"
+_LONGEST_REQUEST = 900
 _READY = ".kiln-ready"
 
 
@@ -31,6 +32,7 @@ def solve(
     import rattler
     from rattler.package import BuildString
 
+    from sourcekiln.store import http
     from sourcekiln.toolchain import native_threads
     from sourcekiln.toolchain.packages import CannotSolve, spec_name
 
@@ -43,11 +45,14 @@ def solve(
     }[platform.partition("-")[0]]
     try:
         store.require_network(registry=True)
+        if named := http.certificates():
+            os.environ.setdefault("SSL_CERT_FILE", named)  # rattler reads no other
+        client = rattler.Client.default_client(max_retries=http.ATTEMPTS, timeout=_LONGEST_REQUEST)
         records = native_threads.run(
             rattler.solve(
                 [_channel_url(store)],
                 specs,
-                gateway=rattler.Gateway(cache_dir=store.home / "repodata"),
+                gateway=rattler.Gateway(cache_dir=store.home / "repodata", client=client),
                 platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
                 virtual_packages=[
                     rattler.GenericVirtualPackage(rattler.PackageName(what), rattler.Version(version), BuildString("0"))
