@@ -32,6 +32,9 @@ Marks = dict[str, int]
 
 @dataclass
 class _State:
+    folder: str = ""
+    kept_at: str = ""
+    """Where a person's changes to that folder are saved."""
     source: Marks = field(default_factory=dict)
     """As our last command left it. What differs since was changed by hand."""
     pristine: bool = False
@@ -43,9 +46,9 @@ class _State:
     vouched: bool = False
 
 
-def _state(plan: Plan) -> _State:
+def _state(work: Path) -> _State:
     try:
-        return _State(**json.loads((plan.work / _STATE).read_bytes()))
+        return _State(**json.loads((work / _STATE).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         return _State()
 
@@ -114,7 +117,7 @@ def note_read_of_the_machine(plan: Plan, stage: Stage, read: dict[str, str]) -> 
 
 def start_over_unless_sealed(plan: Plan, *, must_be_vouched: bool) -> None:
     """Before any stage goes on from an earlier one."""
-    state = _state(plan)
+    state = _state(plan.work)
     is_sound = not why_stale(plan, "configure") and (state.vouched or not must_be_vouched)
     is_outdated = _done(plan, "build") is not None and why_stale(plan, "build")
     if not is_sound or is_outdated or state.seal != _seal(plan, _marks(plan.root / "src")):
@@ -122,44 +125,50 @@ def start_over_unless_sealed(plan: Plan, *, must_be_vouched: bool) -> None:
 
 
 def has_pristine_source(plan: Plan) -> bool:
-    state = _state(plan)
-    return state.pristine and state.source == _marks(plan.root / "src")
+    state = _state(plan.work)
+    return state.pristine and not state.busy and state.source == _marks(plan.root / "src")
 
 
 def replace_source(plan: Plan, new: Path) -> None:
     forget(plan, "patch", "configure", "build")
-    if work_root.belongs_to(plan.root, plan.work):
-        _keep_changes_by_hand(plan, _state(plan), _marks(plan.root / "src"))
-    else:
+    keep_changes_by_hand(work_root.owner(plan.root) or plan.work)
+    if plan.root != plan.work:
         work_root.take_over(plan.root, plan.work)
     (plan.work / _STATE).unlink(missing_ok=True)
     files.remove_tree(plan.root / "src")
     new.rename(plan.root / "src")
-    _save(plan, _State(_marks(plan.root / "src"), pristine=True))
+    kept_at = plan.project / "edits" / f"{plan.target}.kept"
+    _save(plan, _State(str(plan.root / "src"), str(kept_at), _marks(plan.root / "src"), pristine=True))
     _write_stamp(plan, "patch")
 
 
-def _keep_changes_by_hand(plan: Plan, state: _State, now: Marks) -> None:
-    """Editors and error messages lead people into this copy. After a kill, a new file is most likely the build's."""
+def keep_changes_by_hand(work: Path) -> None:
+    """Before the source goes. Editors and error messages lead people into that copy."""
+    state = _state(work)
+    if state.folder and work_root.belongs_to(Path(state.folder).parent, work):
+        _keep_changes(state, _marks(Path(state.folder)))
+
+
+def _keep_changes(state: _State, now: Marks) -> None:
+    """After a kill, a new file is most likely the build's."""
     changed = [n for n, mark in now.items() if state.source.get(n) != mark and (n in state.source or not state.busy)]
-    if state.source and changed:
-        names = (plan.project / "edits" / f"{plan.target}.kept{number or ''}" for number in count())
+    if changed and state.kept_at and Path(state.kept_at).parents[1].is_dir():
+        names = (Path(f"{state.kept_at}{number or ''}") for number in count())
         kept = next(name for name in names if not os.path.lexists(name))
         kept.mkdir(0o700, parents=True)
         for name in changed:
             (kept / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(plan.root / "src" / name, kept / name, follow_symlinks=False)
-        where = "your own folder" if plan.folders else f"the folder that `kiln edit {plan.target}` gives"
+            shutil.copy2(Path(state.folder, name), kept / name, follow_symlinks=False)
         report.note(
             f"{first_few(sorted(changed))} changed in the build's copy of the source, and such a change is not built.\n"
-            f"It is saved in {kept}; make it in {where}"
+            f"It is saved in {kept}; make it in your own folder, or in the one that `kiln edit` gives"
         )
 
 
 @contextmanager
 def _in_use(plan: Plan) -> Iterator[_State]:
-    state, before = _state(plan), _marks(plan.root / "src")
-    _keep_changes_by_hand(plan, state, before)
+    state, before = _state(plan.work), _marks(plan.root / "src")
+    _keep_changes(state, before)
     state.pristine &= state.source == before
     state.source, state.busy = before, True
     _save(plan, state)

@@ -12,12 +12,13 @@ _ASSIGNMENT = re.compile(r"(?m)^ *(?:(?:export|override) +)*([\w.-]+)\s*[:+?]*=(
 _RULE = re.compile(r"(?m)^(?![\t#])((?:\$[({][^(){}\n]*[)}]|[^:=#\n])+?)&?::?(?![:=])([^;#\n]*)")
 _REFERENCE = re.compile(r"\$[({]([^(){}$]*)[)}]")
 _SUFFIX_RULE = re.compile(r"(\.\w+)(\.\w+)?")
+_COMPARES_TIMES = re.compile(r"getmtime|(?i:st_mtime)|\bnewer(_group)?\(")
 _DEEPEST, _LONGEST = 12, 200_000
 _ANYTHING = "*"
 _WELL_KNOWN = """\
 %.c %.cc %.cpp %.cxx %.h %.hh %.hpp: %.y %.yy %.ypp %.l %.ll %.lpp %.pyx %.py
 %_wrap.c %_wrap.cpp %_wrap.cxx: %.i
-%: %.sh %.c %.cc %.cpp
+%: %.sh %.c %.cc %.cpp %.in %.src %.tp %.tpl
 %.in: %.am
 configure aclocal.m4 config.h.in: configure.ac configure.in *.m4
 """
@@ -35,6 +36,10 @@ def remade_from(names: Collection[str], read: Callable[[str], str]) -> dict[str,
         paths.setdefault(name.rpartition("/")[2], []).append(name)
     text = re.sub(r"\\\r?\n", " ", "\n".join([*(read(name) for name in sorted(names) if is_makefile(name))]))
     text = re.sub(r"(?m)^(@\w+_(TRUE|FALSE)@)+", "", text)
+    for script in map(read, paths.get("setup.py", ())):
+        if _COMPARES_TIMES.search(script):
+            named = " ".join(re.findall(r"""([\w.+-]+\.\w+)["']""", script))
+            text += f"\n{named}: {named}\n"
     found: dict[str, set[str]] = {}
     matches: dict[str, list[str]] = {}
 

@@ -2,12 +2,14 @@
 
 import errno
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sourcekiln import files, hashes, report
 from sourcekiln.errors import UsageError
+from sourcekiln.pipeline import work_tree
 from sourcekiln.store import home as homes
 from sourcekiln.tasks.call import Call, Outcome
 
@@ -51,8 +53,9 @@ def _bytes_of(limit: str) -> float:
 
 def _sizes(path: Path, *, unshared: bool = False) -> dict[int, int]:
     """By inode, since toolchains are hard links to each other."""
-    found = (status for _, status in files.statuses(path)) if path.is_dir() else [path.lstat()]
-    return {status.st_ino: status.st_size for status in found if not unshared or status.st_nlink == 1}
+    found = [status for _, status in files.statuses(path)] if path.is_dir() else [path.lstat()]
+    links = Counter(status.st_ino for status in found)
+    return {each.st_ino: each.st_size for each in found if not unshared or each.st_nlink <= links[each.st_ino]}
 
 
 def _everything(home: Path) -> Iterator[Path]:
@@ -89,6 +92,7 @@ def _remove_work_tree(home: Path, folder: Path) -> int:
         except OSError as error:  # a lock that there is no room to make is held by nobody
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
+        work_tree.keep_changes_by_hand(folder)
         return _remove(folder)
 
 

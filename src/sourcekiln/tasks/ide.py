@@ -58,6 +58,8 @@ def ide(call: Call) -> EditorFiles:
         script = script_for(members)
     database, gdb_script = folder / "compile_commands.json", folder / "kiln.gdb"
     _write(database, list(entries.values()), gdb_script, script.commands)
+    if not plan.folders:
+        report.note(f"the source is the build's own copy, for reading; `kiln edit {plan.target}` gives one to change")
     if "Deb" not in plan.variant.build_type:
         report.note(f"gdb shows source only after `kiln install ide {plan.target} --build-type Debug`")
     elif script.ambiguous:

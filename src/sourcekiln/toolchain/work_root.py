@@ -24,8 +24,14 @@ def require_ours(root: Path) -> None:
     user_files.close_folder(root)
 
 
+def owner(root: Path) -> Path | None:
+    """The work tree whose source and build folders are in a work root."""
+    named = (root / _MARK).read_bytes() if (root / _MARK).is_file() else b""
+    return Path(os.fsdecode(named)) if named else None
+
+
 def belongs_to(root: Path, work: Path) -> bool:
-    return root == work or ((root / _MARK).is_file() and (root / _MARK).read_bytes() == os.fsencode(work))
+    return root == work or owner(root) == work
 
 
 def take_over(root: Path, work: Path) -> None:
