@@ -72,7 +72,8 @@ def test_the_junit_file_is_xml_whatever_a_test_prints(project):
 
 def test_a_download_gets_its_patch_command_and_a_mistyped_one_is_refused(project):
     patching = "sed -i s/one/one-fixed/ dep.txt COMMAND sed -i s/fixed/fixed-twice/ <SOURCE_DIR>/dep.txt"
-    body = f"include(FetchContent)\nFetchContent_Declare(Dep URL https://example.invalid/a.zip PATCH_COMMAND {patching} EXCLUDE_FROM_ALL)\n"
+    body = "include(FetchContent)\nFetchContent_Declare(Dep URL https://example.invalid/a.zip "
+    body += f"PATCH_COMMAND {patching} EXCLUDE_FROM_ALL)\n"
     body += "FetchContent_MakeAvailable(Dep)\ninstall(FILES ${dep_SOURCE_DIR}/dep.txt DESTINATION share)"
     project.write({f"dep/{name}": text for name, text in data_project("dep").items()})
     downloads = {"dep": {"path": "dep"}}
@@ -85,7 +86,8 @@ def test_a_download_gets_its_patch_command_and_a_mistyped_one_is_refused(project
 
 
 def test_a_dependency_keeps_its_own_settings_and_its_cuda(project):
-    writes = 'file(WRITE ${CMAKE_BINARY_DIR}/type "${CMAKE_BUILD_TYPE}")\ninstall(FILES ${CMAKE_BINARY_DIR}/type DESTINATION .)'
+    writes = 'file(WRITE ${CMAKE_BINARY_DIR}/type "${CMAKE_BUILD_TYPE}")\n'
+    writes += "install(FILES ${CMAKE_BINARY_DIR}/type DESTINATION .)"
     library = {"files": data_project("lib", writes), "build-type": "Debug", "backends": {"cpu": {}, "cuda": {}}}
     app = {"files": data_project("app"), "depends": ["lib"], "backends": {"cpu": {}, "cudnn": {}}}
     project.recipes(lib=library, app=app)

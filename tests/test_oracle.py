@@ -42,7 +42,7 @@ class History:
         self.folder, self.orders = project.root / "demo", project.home / "ccache"
         self.tokens = dict.fromkeys(["main", "near", "far", "value", "patched", "size", "flag", "assembled"], 0)
         self.tokens |= {"words": 0} if system == "python" else {}
-        self.clock = 0
+        self.clock, self.generator = 0, self.random.choice(["Ninja", "Unix Makefiles"])
         write_tree(self.folder, PROJECTS[system])
         self.write_settings()
         stages = ("configure", "build", "install")
@@ -101,7 +101,8 @@ class History:
     def build_by_hand(self):
         """Leave in the source folder what the project's own tools leave there, and then edit."""
         if self.system == "cmake":
-            output_of("sh", "-c", "cmake -G Ninja . && ninja", cwd=self.folder)
+            output_of("cmake", "-G", self.generator, ".", cwd=self.folder)
+            output_of("cmake", "--build", ".", cwd=self.folder)
         else:
             self.edit()
             built = Path(self.project.json("build", "plan")["work"]) / "build"
@@ -188,7 +189,7 @@ def test_no_history_shows_in_an_install(project, colleague, tmp_path, namespaces
         assert everything.count("half\nwhole\n") == 3 and "spoilt" not in everything, drawn
 
         clean = colleague("clean")
-        (clean.home / "store/archives").symlink_to(project.home / "store/archives") if system == "python" else None
+        (clean.home / "store/archives").symlink_to(project.home / "store/archives")
         clean.kiln("install", "--binary-cache", "", "--network", "mirrors")
         expected = manifest_in(clean.prefix())
         assert ours == installed_files(clean.prefix()) and manifest_in(project.prefix()) == expected, drawn

@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -117,9 +117,11 @@ def _put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Man
     # From here on only names change. These records let the next run finish the swap if this one is killed.
     for manifest, _ in staged:
         files.write_atomically(prefix / _ARRIVING / f"{manifest.key}.json", manifest.encode())
+    parents = {*folders, *(name.rpartition("/")[0] for name in new)}
+    staying_folders = {folder for name in parents for folder in (Path(name), *Path(name).parents)}
     for name in edited:
         _set_aside(prefix / name)
-    _remove(prefix, leaving, [name for manifest in replaced for name in manifest.folders])
+    _remove(prefix, leaving, [name for manifest in replaced for name in manifest.folders], staying_folders)
     for parent in {name.rpartition("/")[0] for name in incoming}:
         (prefix / parent).mkdir(parents=True, exist_ok=True)
     for index, name in enumerate(incoming):
@@ -249,14 +251,14 @@ def _set_aside(path: Path) -> None:
     report.note(f"{path} was changed after it was installed; that version is now {saved.name}")
 
 
-def _remove(prefix: Path, names: Iterable[str], empty: Iterable[str] = ()) -> None:
+def _remove(prefix: Path, names: Iterable[str], empty: Iterable[str] = (), staying: Collection[Path] = ()) -> None:
     """Remove files, and the folders that are then empty."""
     folders = {folder for name in empty for folder in (Path(name), *Path(name).parents[:-1])}
     for name in names:
         with suppress(FileNotFoundError, NotADirectoryError):
             (prefix / name).unlink()
         folders.update(Path(name).parents[:-1])
-    for folder in sorted(folders, reverse=True):
+    for folder in sorted(folders.difference(staying), reverse=True):
         with suppress(OSError):
             (prefix / folder).rmdir()
 

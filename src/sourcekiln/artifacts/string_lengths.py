@@ -13,7 +13,10 @@ from sourcekiln import elf
 from sourcekiln.model.placeholder import KEEPS_ITS_LENGTH, LENGTH, PLACEHOLDER
 
 _RELATIVE_ADDRESS = re.compile(rb"(?s)(?=[\x8d\x8b\x10\x28\x6f\x7e\xb6\xb7][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....))")
-_OF_THE_STACK = (b"\x81\xec", b"\x81\xc4", b"\x24")
+_BEFORE_NO_LENGTH = re.compile(
+    rb"(\x81[\xec\xc4]|[\x24\xe8\xe9]|\x0f[\x80-\x8f]|[\x8d\x8b][\x05\x0d\x15\x1d\x35\x3d])\Z"
+)
+"""The number that follows is a place on the stack, or a distance in the program."""
 _ARM_MOVE, _ARM_ADD, _ARM_STACK_POINTER = 0x52800000, 0x11000000, 31
 
 
@@ -55,7 +58,9 @@ def _places(block: bytes, wanted: bytes) -> Iterator[int]:
 def _x86_code_knows(code: bytes, address: int, lengths: set[int], insides: list[range]) -> bool:
     """It has the length as a number, copies that many words, or points into the string or at its end."""
     for number in {length - length % step for length in lengths for step in (1, 8, 16, 32, 64)}:
-        if not all(code.endswith(_OF_THE_STACK, 0, at) for at in _places(code, struct.pack("<I", number))):
+        if not all(
+            _BEFORE_NO_LENGTH.search(code[max(at - 2, 0) : at]) for at in _places(code, struct.pack("<I", number))
+        ):
             return True
     counts = {b"\xb9" + struct.pack("<I", length // word) for length in lengths for word in (4, 8)}
     if re.search(rb"\xf3\x48?\xa5", code) and any(count in code for count in counts):

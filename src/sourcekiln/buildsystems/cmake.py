@@ -75,6 +75,7 @@ class CMake(BuildSystem):
         return with_variables(space, {name: flags for name, flags in added.items() if flags})
 
     def configure(self, runner: Runner, plan: Plan) -> None:
+        cmake_leftovers.remove_built(runner.space.real(SOURCE / plan.build.project_folder))
         try:
             unread = configure_project(runner, SOURCE / plan.build.project_folder, BUILD, _defines(runner.space, plan))
         except CommandFailed as failure:
@@ -86,7 +87,9 @@ class CMake(BuildSystem):
                 f"did you mean {close}?" if close else "leave it out, or check its name",
             )
         _require_flags(runner.space, plan)
-        cmake_leftovers.renew(runner.space.real(SOURCE / plan.build.project_folder), runner.space.real(BUILD))
+        cmake_leftovers.renew_configured(
+            runner.space.real(SOURCE / plan.build.project_folder), runner.space.real(BUILD)
+        )
 
     def build(self, runner: Runner, plan: Plan, jobs: int | None) -> None:
         try:
