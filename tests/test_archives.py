@@ -143,3 +143,19 @@ def test_a_deb_gives_the_files_that_it_would_install(tmp_path):
     assert (unpack(tmp_path / "whole.deb", tmp_path / "out") / "include/a.h").read_text() == "a"
     with pytest.raises(BadArchive, match="not a whole"):
         unpack(tmp_path / "short.deb", tmp_path / "other")
+
+
+def test_a_huge_header_is_refused_and_hard_links_count_as_copies(tmp_path, monkeypatch):
+    header = tarfile.TarInfo("././@LongLink")
+    header.type, header.size = tarfile.GNUTYPE_LONGNAME, 1 << 30
+    (tmp_path / "name.tar").write_bytes(header.tobuf(tarfile.GNU_FORMAT) + bytes(1024))
+    with tarfile.open(tmp_path / "links.tar", "w") as tar:
+        tar.add(tmp_path / "name.tar", "a")
+        for number in range(20):
+            link = tarfile.TarInfo(str(number))
+            link.type, link.linkname = tarfile.LNKTYPE, "a"
+            tar.addfile(link)
+    monkeypatch.setattr("sourcekiln.store.archive.MOST_BYTES", 20_000)
+    for name in ("name.tar", "links.tar"):
+        with pytest.raises(BadArchive, match="past the limit"):
+            unpack(tmp_path / name, tmp_path / "out")

@@ -38,7 +38,8 @@ def test_a_doubtful_install_is_not_passed_on(project, second_checkout, tmp_path,
     if fault == "damaged":
         next(project.home.glob("work/*/*/stage/kiln/prefix/bin/tool")).write_text("other")
     elif fault == "edited":
-        project.write({"demo/main.c": DEMO["main.c"] + "\n"})
+        changing = "add_custom_target(meddle ALL touch ${CMAKE_SOURCE_DIR}/config.h.in)\n"
+        project.write({"demo/CMakeLists.txt": DEMO["CMakeLists.txt"] + changing})
         project.kiln("install")
     else:
         project.kiln("clean", "uninstall", "install", "--binary-cache", tmp_path / "cache")

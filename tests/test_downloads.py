@@ -8,7 +8,7 @@ import time
 import pytest
 from client import DEMO, sha256, tarball
 
-from sourcekiln import Debian, KilnError, Part, PyPI, Url
+from sourcekiln import Debian, KilnError, Part, PyPI, Url, process
 from sourcekiln.model.pinned import PinnedPart
 from sourcekiln.sources.origins import blob_of
 from sourcekiln.store.blobs import Store
@@ -63,7 +63,7 @@ def test_a_cut_download_is_resumed(get, server):
 
 def test_retry_after_is_obeyed(get, server, monkeypatch):
     pauses = []
-    monkeypatch.setattr(time, "sleep", pauses.append)
+    monkeypatch.setattr(process, "pause", pauses.append)
     server.faults = [answer(429, Retry_After="7")]
     assert get() == BODY and pauses == [7]
 

@@ -64,11 +64,14 @@ def test_after_a_kill_at_any_point_the_next_run_gives_the_same_files(project, se
 
 
 def test_a_compiler_killed_for_memory_is_given_fewer_jobs(project):
-    killed_once = """test -e killed || { touch killed; exec gcc -wrapper sh,-c,'kill -9 $$' -c "$1"; }"""
+    killed_once = (
+        """cd "$CCACHE_DIR"; test -e killed || { touch killed; exec gcc -wrapper sh,-c,'kill -9 $$' -c "$1"; }"""
+    )
     step = "add_custom_target(greedy ALL sh ${CMAKE_SOURCE_DIR}/greedy.sh ${CMAKE_SOURCE_DIR}/main.c)"
     project.demo(with_cmake(step) | {"greedy.sh": killed_once})
     assert "going on with 2 job(s)" in project.kiln("build", "--jobs", "4").stderr
     project.kiln("clean")
+    (project.home / "ccache/killed").unlink()
     assert "cause: the compiler ran out of memory" in project.kiln("build", "--jobs", "1", status=1).stderr
 
 

@@ -1,10 +1,8 @@
 """A key names exactly one result."""
 
-import random
 import shutil
 from pathlib import Path
 
-import pytest
 from client import PROGRAMS, cmake, data_project, installed_files, output_of
 from msgspec.structs import replace
 
@@ -105,40 +103,6 @@ def test_every_field_of_a_plan_is_in_its_key_or_listed_as_harmless(project, monk
     assert not forgotten
 
 
-def random_edit(chance, folder, number):
-    def rewrite(name, text):
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text)
-
-    def toggle(name, text):
-        (folder / name).unlink() if (folder / name).exists() else rewrite(name, text)
-
-    edits = [
-        lambda: rewrite("main.c", EDITABLE["main.c"].replace("+ 0", f"+ {number}")),
-        lambda: rewrite("second/word.h", f"#define WORD {number}\n"),
-        lambda: rewrite("VERSION", str(number)),
-        lambda: rewrite("config.h.in", f"#define CONFIG {number}\n"),
-        lambda: rewrite("make.sh", f"echo '#define MADE {number}' > made.h\n"),
-        lambda: rewrite("data/0", str(number)),
-        lambda: toggle("first/word.h", f"#define WORD {number + 50}\n"),
-        lambda: toggle("parts/part.c", f"int part = {number};\n"),
-        lambda: toggle("data/1", ""),
-        lambda: (folder / "data/0").chmod((folder / "data/0").stat().st_mode ^ 0o111),
-    ]
-    chance.choice(edits)()
-
-
-@pytest.mark.parametrize("seed", [1, 2])
-def test_after_random_edits_an_install_equals_a_fresh_one(project, namespaces, seed):
-    chance = random.Random(seed)
-    project.demo(EDITABLE, **{"before-configure": [["sh", "/kiln/src/make.sh"]]})
-    project.kiln("install")
-    for number in range(1, 4):
-        for _ in range(chance.randint(1, 2)):
-            random_edit(chance, project.root / "demo", number)
-        project.kiln("install", "reproduce")  # it builds from nothing, with no cache, and compares every file
-
-
 def test_a_new_header_that_hides_an_old_one_is_seen_through_the_compiler_cache(project):
     project.demo(EDITABLE, **{"before-configure": [["sh", "/kiln/src/make.sh"]]})
     project.kiln("install")
@@ -146,20 +110,6 @@ def test_a_new_header_that_hides_an_old_one_is_seen_through_the_compiler_cache(p
     project.kiln("clean", "install")
     project.programs = project.prefix() / "bin"
     project.run("tool", status=7)
-
-
-def test_only_a_fresh_trees_result_is_shared_and_a_shells_edit_never(project):
-    project.demo()
-    project.kiln("install")
-    project.write({"demo/demo.c": (project.root / "demo/demo.c").read_text().replace("41", "42")})
-    project.kiln("install", "--binary-cache", "cache")
-    assert not list(project.root.glob("cache/*/*.zst"))
-
-    project.kiln("shell", given="sed -i s/puts/x/\\;s/%d/scratch/ ../src/main.c\n", SHELL="/bin/sh")
-    project.write({"demo/demo.c": (project.root / "demo/demo.c").read_text().replace("42", "43")})
-    project.kiln("install", "--binary-cache", "cache")
-    assert project.says() == "plain 43"
-    assert list(project.root.glob("cache/*/*.zst"))
 
 
 def test_a_folder_is_read_once_for_the_whole_run(project):

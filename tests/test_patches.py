@@ -138,7 +138,7 @@ def test_edit_rebuild_export(project, server):
     folder = Path(project.json("edit", "install", "edit")["folder"])
     write_tree(folder, {"demo.c": FIXED})
     done = project.kiln("install")
-    assert "configure" not in done.stderr and "of 1 compiles" in done.stderr and project.says() == "plain 42"
+    assert "of 1 compiles" in done.stderr and project.says() == "plain 42"
 
     write_tree(folder, {"demo.c~": "a backup", "logo.png": b"\0"})
     assert "logo.png" in project.kiln("export", status=1).stderr

@@ -183,3 +183,22 @@ def test_the_machines_toolchain_builds_with_the_named_python(project, index, pyt
 )
 def test_add_tells_a_python_project_from_a_library_with_bindings(tmp_path, files, guessed):
     assert guess_recipe(write_tree(tmp_path, files), []) == guessed
+
+
+def test_configure_runs_the_projects_cmake(project, index):
+    index.upload_installed("scikit-build-core", "packaging", "pathspec")
+    project.demo(by_cmake("answer.c", ANSWER), defines={"EXTRA": 1, "EXTRO": 2}, **{"build-system": "python"})
+    assert "never read EXTRO" in project.kiln("configure", status=2).stderr
+    project.write({"demo/CMakeLists.txt": cmake("find_package(Nowhere REQUIRED)")})
+    assert "Nowhere" in project.kiln("configure", status=1).stderr
+
+
+def test_smoke_imports_every_extension_and_no_foreign_module_is_overwritten(project, index, python):
+    unloadable = {"mini/__init__.py": "", "mini/extra.py": "ours = 1"}
+    project.recipes(demo={"files": by_setuptools("", **unloadable), "build-system": "python"})
+    (site,) = python.parents[1].glob("lib/*/site-packages")
+    write_tree(site, {"mini/extra.py": "mine = 1"})
+    assert "would overwrite" in project.kiln("install", "--python", python, status=1).stderr
+    assert (site / "mini/extra.py").read_text() == "mine = 1"
+    (site / "mini/extra.py").unlink()
+    assert "undefined symbol: answer" in project.kiln("install", "smoke", "--python", python, status=1).stdout

@@ -198,7 +198,7 @@ def test_a_copy_that_pip_does_not_own_is_refused_before_the_build(project, pytho
     (site,) = python.parents[1].glob("lib/*/site-packages")
     write_tree(site, {"mini/__init__.py": "mine = True"})
     assert "pip did not install" in project.kiln("install", "--python", python, status=1).stderr
-    assert not (project.home / "work").exists()
+    assert not list(project.home.glob("work/*/*"))
 
 
 def test_a_smoke_project_sees_the_install_together_with_its_dependencies(project):

@@ -4,15 +4,18 @@ import gzip
 import json
 import lzma
 import shutil
+import subprocess
+import tempfile
 from itertools import combinations
+from pathlib import Path
 
 import pytest
-from client import DEMO, FIX, sha256, tarball
+from client import DEMO, FIX, sha256, tarball, write_tree
 from msgspec.structs import replace
 from server import Server
 
 from sourcekiln import Debian, KilnError, Part, PyPI
-from sourcekiln.sources import debian_archive, pypi
+from sourcekiln.sources import debian_archive, debian_signature, pypi
 from sourcekiln.sources.assemble import assemble
 from sourcekiln.sources.debian_index import compare_versions
 from sourcekiln.sources.identity import source_identity
@@ -30,8 +33,27 @@ QUILT = {
 }
 
 
+def gpg(keyring, *arguments, given=b""):
+    command = ["gpg", "--batch", "--quiet", "--homedir", keyring, "--passphrase=", *arguments]
+    return subprocess.run(command, input=given, capture_output=True, check=True).stdout
+
+
+@pytest.fixture(scope="module")
+def keyring():
+    if not (shutil.which("gpg") and shutil.which("gpgv")):
+        pytest.skip("the machine has no gpg")
+    with tempfile.TemporaryDirectory() as folder:  # its agent's socket needs a short path
+        for name in ("trusted", "stranger"):
+            gpg(folder, "--quick-generate-key", name, "ed25519")
+            Path(folder, f"{name}.gpg").write_bytes(gpg(folder, "--export", name))
+        yield Path(folder)
+        subprocess.run(["gpgconf", "--homedir", folder, "--kill", "gpg-agent"], check=True)
+
+
 @pytest.fixture
-def store(tmp_path, server, monkeypatch):
+def store(tmp_path, server, monkeypatch, keyring):
+    monkeypatch.setattr(debian_signature, "KEYRINGS", [str(keyring / "trusted.gpg")])
+    server.keyring = keyring
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("PIP_INDEX_URL", server.url.replace("//", "//me:secret@") + "/simple")
     monkeypatch.setattr(debian_archive, "OLD_RELEASES", f"{server.url}/old")
@@ -39,11 +61,13 @@ def store(tmp_path, server, monkeypatch):
     return Store(tmp_path / "home", tmp_path, "mirrors", debian_mirror=f"{server.url}/debian")
 
 
-def upload(server, version, files, archive="debian"):
+def upload(server, version, files, archive="debian", signer="trusted", suite="stable"):
     sums = "".join(f" {sha256(content)} {len(content)} {name}\n" for name, content in files.items())
     index = f"Package: demo\nVersion: {version}\nDirectory: pool/d\nChecksums-Sha256:\n{sums}"
     server.files = {f"/{archive}/pool/d/{name}": content for name, content in files.items()}
-    server.files[f"/{archive}/dists/stable/main/source/Sources.xz"] = lzma.compress(index.encode())
+    server.files[f"/{archive}/dists/stable/main/source/Sources.xz"] = packed = lzma.compress(index.encode())
+    listed = f"Suite: {suite}\nSHA256:\n {sha256(packed)} {len(packed)} main/source/Sources.xz\n".encode()
+    server.files[f"/{archive}/dists/stable/InRelease"] = gpg(server.keyring, "-u", signer, "--clearsign", given=listed)
 
 
 def build(store, origin):
@@ -56,7 +80,7 @@ def build(store, origin):
 def test_a_debian_package_is_pinned_with_its_components_and_patches(store, server):
     upload(server, "2:1.0-1", QUILT)
     assert debian_archive.upstream_version(store, "demo", "stable") == "1.0"
-    plain, tree = build(store, Debian("demo", "stable"))
+    plain, tree = build(store, Debian("demo", "stable", patches=False))
     assert (tree / "extra/more.c").exists() and "41" in (tree / "demo.c").read_text()
     patched, tree = build(store, Debian("demo", "stable", patches=True))
     assert "42" in (tree / "demo.c").read_text() and patched != plain
@@ -66,6 +90,41 @@ def test_a_debian_package_is_pinned_with_its_components_and_patches(store, serve
     assert (build(store, Debian("demo", "stable", patches=True))[1] / "native").exists()
     with pytest.raises(KilnError, match="has no source package dem\n"):
         build(store, Debian("dem", "stable"))
+
+
+def test_debians_patches_are_the_default_and_an_older_pin_moves_when_it_is_told_to(store, server, project):
+    upload(server, "1.0-1", QUILT)
+    assert "42" in (build(store, Debian("demo", "stable"))[1] / "demo.c").read_text()
+
+    folder = write_tree(project.root / "mirror", {name[1:]: content for name, content in server.files.items()})
+    top, source = {"debian-mirror": str(folder / "debian")}, {"debian": "demo", "suite": "stable"}
+    project.demo(top=top, source=source | {"debian-patches": False})
+    project.kiln("lock")
+    project.demo(top=top, source=source)
+    assert "kiln lock --update" in project.kiln("install").stderr and project.says() == "plain 41"
+    project.kiln("lock", "--update")
+    assert "42" in (project.source() / "demo.c").read_text()
+    project.demo(top=top, source=source, version="0.9")
+    assert 'write version = "1.0"' in project.kiln("plan", status=2).stderr
+
+
+@pytest.mark.parametrize("fault", ["unsigned", "stranger", "another suite", "swapped"])
+def test_a_list_over_plain_http_counts_only_with_its_signature(store, server, fault):
+    upload(
+        server,
+        "1.0-1",
+        QUILT,
+        signer="stranger" if fault == "stranger" else "trusted",
+        suite="stable" if fault != "another suite" else "old",
+    )
+    if fault == "unsigned":
+        del server.files["/debian/dists/stable/InRelease"]
+    if fault == "swapped":
+        signature = server.files["/debian/dists/stable/InRelease"]
+        upload(server, "1.0-2", QUILT)
+        server.files["/debian/dists/stable/InRelease"] = signature
+    with pytest.raises(KilnError, match="no good signature"):
+        build(store, Debian("demo", "stable"))
 
 
 def test_the_older_format_has_one_diff(store, server):

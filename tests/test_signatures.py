@@ -53,7 +53,7 @@ def test_what_came_unsigned_is_never_signed(signing_project, tmp_path):
     signing_project.kiln("install", *unguarded)
     signing_project.kiln("clean", "uninstall", "install", *unguarded)
     shutil.rmtree(tmp_path / "cache")
-    assert "unsigned entry" in signing_project.kiln("smoke").stderr
+    assert "is refused" in signing_project.kiln("smoke", status=1).stderr
     assert not list(tmp_path.glob("cache/demo-cpu/*"))
 
 

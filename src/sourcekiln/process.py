@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from sourcekiln import files, report
 from sourcekiln.errors import KilnError
+from sourcekiln.redaction import masked_bytes
 
 Arguments = Sequence[str | PurePath]
 Completed = subprocess.CompletedProcess[bytes]
@@ -177,7 +178,7 @@ def stream(
                 if b"://" in line:
                     line = files.bytes_of(report.without_secrets(files.text_of(line)))
                 if log:
-                    log.write(line)
+                    log.write(masked_bytes(line))
                 on_line(line.decode(errors="replace").rstrip())
             return child.wait()
         finally:

@@ -61,6 +61,17 @@ class Withheld:
 
         return _MARK.sub(text_of, text)
 
+    def marked_like(self, old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+        """An earlier release's inputs, which withheld nothing, with marks where the new ones have the same text."""
+        return {**old, **{name: text for name, text in new.items() if self.restored(text) == old.get(name)}}
+
+    def secret_in(self, word: str) -> str:
+        """`restored`, for a command that is about to run, and may print it."""
+        redaction.mask_from_now_on(
+            [text for mark in _MARK.finditer(word) if not has_mark(text := self.restored(mark[0]))]
+        )
+        return self.restored(word)
+
 
 _by_home: dict[Path, Withheld] = {}
 

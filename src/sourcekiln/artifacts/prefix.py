@@ -111,7 +111,9 @@ def _put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Man
         with suppress(OSError):
             arriving.parent.rmdir()
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise KilnError(f"the disk of {prefix} is full", "free some of it, or choose another --prefix") from None
+            raise KilnError(
+                f"{error.strerror}: {prefix}", "the disk is full; free some, or choose another --prefix"
+            ) from None
         raise
 
     # From here on only names change. These records let the next run finish the swap if this one is killed.

@@ -1,7 +1,11 @@
 """Every check on an install. It needs the prefix and nothing else."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from sourcekiln import report
 from sourcekiln.accelerators import accelerator_of
@@ -14,10 +18,15 @@ from sourcekiln.checks.smoke import SmokeRun, missing_device
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import Manifest, broken_dependencies, compare, read_manifests, with_dependencies
-from sourcekiln.model.recipe import Backend, Smoke
+from sourcekiln.model.recipe import Backend, Smoke, Suite
 from sourcekiln.pipeline.emulators import is_foreign, launcher_for
+from sourcekiln.planning.resolve import resolve
 from sourcekiln.planning.session import Session
+from sourcekiln.planning.users_text import UsersText
 from sourcekiln.toolchain.machine import ThisMachine
+from sourcekiln.withheld import has_mark
+
+C = TypeVar("C", Smoke, Suite)
 
 
 class SmokeFailed(KilnError):
@@ -50,6 +59,20 @@ def run_programs(
             yield from run.run(smoke.name, [folder / smoke.command[0], *smoke.command[1:]])
     if not programs:
         yield Check("smoke", "not-run", "the recipe has no smoke command")
+
+
+def _with_their_secrets(
+    session: Session | None, manifest: Manifest, listed: Sequence[C]
+) -> tuple[list[C], list[Check]]:
+    """Those that can run here, and a result for each of the others. A manifest has only marks for secrets."""
+    if session and any(has_mark(*each.command) for each in listed):
+        with suppress(KilnError):  # the project's settings may not be here
+            wanted = resolve(session, session.target(manifest.target), {}, session.machine)
+            UsersText(session, wanted.target.recipe, wanted.variant, wanted.build, wanted.defines)
+        listed = [replace(each, command=tuple(map(session.withheld.secret_in, each.command))) for each in listed]
+    unknown = [each for each in listed if has_mark(*each.command)]
+    reason = "an argument is a secret that this machine does not know"
+    return [each for each in listed if each not in unknown], [Check(e.command[0], "not-run", reason) for e in unknown]
 
 
 def _check_files(prefix: Path, manifest: Manifest) -> Check:
@@ -91,7 +114,10 @@ def check_install(
 
     launcher = launcher_for(session.store if session else None, manifest)
     run = SmokeRun(prefix, require_device=require_device, launcher=launcher)
-    checks += run_programs(run, prefix, manifest.smoke, manifest.backend, require_device=require_device)
+    programs, secret = _with_their_secrets(session, manifest, manifest.smoke)
+    checks += secret
+    if programs or not secret:
+        checks += run_programs(run, prefix, programs, manifest.backend, require_device=require_device)
     checks.append(run.check_libraries(None if self_contained else shipped))
     if session and manifest.wheel and is_foreign(manifest.platform):
         from sourcekiln.pipeline.emulated_bindings import check_emulated_bindings
@@ -130,8 +156,8 @@ def run_suites(
     launcher = launcher_for(session.store if session else None, manifest) if manifest.suites else Launcher()
     has_device = uses_device and _has_device(launcher, manifest.backend)
     required = uses_device and require_device
+    suites, secret = _with_their_secrets(session, manifest, manifest.suites)
     runs = (
-        SuiteRun(prefix, suite, has_device=has_device, require_device=required, launcher=launcher)
-        for suite in manifest.suites
+        SuiteRun(prefix, suite, has_device=has_device, require_device=required, launcher=launcher) for suite in suites
     )
-    return [check for run in runs for check in run.checks(pattern)]
+    return [*secret, *(check for run in runs for check in run.checks(pattern))]

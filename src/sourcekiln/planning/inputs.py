@@ -21,9 +21,9 @@ from sourcekiln.sources.identity import source_identity
 from sourcekiln.store.tree import tree_hash
 from sourcekiln.withheld import marked
 
-ENGINE_REVISION = "3"
+ENGINE_REVISION = "4"
 """Raise it when a change to sourcekiln alters what the same inputs produce."""
-INSTALL_LAYOUT = "4"
+INSTALL_LAYOUT = "5"
 """The same, for a change that only the install stage sees."""
 UNSANDBOXED_REVISION = "2"
 """The same, for one that only builds without the sandbox see."""

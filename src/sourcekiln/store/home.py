@@ -1,6 +1,7 @@
 """Who may look into KILN_HOME, and who is using it, so that `clean` takes nothing from under a run."""
 
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -46,9 +47,16 @@ def _holding(home: Path, *, alone: bool) -> Iterator[bool]:
 
 
 def close(home: Path) -> None:
+    """As a whole, unless it holds other people's files too."""
+    if _is_all_ours(home):
+        user_files.close_folder(home)
     for name in _WITH_COPIES:
         if (home / name).is_dir() and not was_there_before(home, name):
             user_files.close_folder(home / name)
+
+
+def _is_all_ours(home: Path) -> bool:
+    return (home / _FOUND).is_file() and not (home / _FOUND).stat().st_size and not home.stat().st_mode & stat.S_IWOTH
 
 
 @contextmanager
@@ -60,10 +68,12 @@ def using(home: Path, work_trees: Path) -> Iterator[None]:
             found = b"\n".join(os.fsencode(entry.name) for entry in home.iterdir())
             with (home / _FOUND).open("xb") as listing:
                 listing.write(found)
-    with suppress(OSError):
-        for folder in (work_trees, home / "store", home / "git", home / "ccache"):
-            folder.mkdir(parents=True, exist_ok=True)
     close(home)
+    with suppress(OSError):
+        if home.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH):
+            for folder in (work_trees, home / "store", home / "git", home / "ccache"):
+                folder.mkdir(parents=True, exist_ok=True)
+            close(home)
     user_files.close_folder(work_trees, even_to_its_team=True)
     with _holding(home, alone=False):
         yield

@@ -121,7 +121,8 @@ def current_install(call: Call, *, or_build: bool) -> Install:
 def _say_what_changed(call: Call, found: Install) -> None:
     try:
         today = make_plan(replace(call.session, pin_mode="check"), found.target, request_of(call, found.manifest))
-        changes = differences(found.manifest.inputs, as_installed(call.session, today).inputs["install"])
+        inputs = as_installed(call.session, today).inputs["install"]
+        changes = differences(call.session.withheld.marked_like(found.manifest.inputs, inputs), inputs)
     except KilnError as error:
         changes = [error.message]
     if changes:

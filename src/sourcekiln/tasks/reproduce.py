@@ -115,8 +115,7 @@ def _options(call: Call, manifest: Manifest) -> Options:
 
 def _require_same_inputs(manifest: Manifest, plan: Plan, withheld: Withheld) -> None:
     now = plan.inputs["install"]
-    in_clear = {name: text for name, text in now.items() if withheld.restored(text) == manifest.inputs.get(name)}
-    changes = differences(manifest.inputs | in_clear, now)  # an earlier release withheld nothing
+    changes = differences(withheld.marked_like(manifest.inputs, now), now)
     if any(change.startswith(_RELEASE) for change in changes):
         changes = [change for change in changes if not change.startswith(_WORDED_ANEW)]
     for names, meaning in (
@@ -160,6 +159,11 @@ def _records(prefix: Path | None, manifest: Manifest) -> dict[str, FileRecord]:
     return {name: record for each in stack for name, record in each.files.items()}
 
 
+def _as_built(record: FileRecord | None) -> FileRecord | None:
+    """Less how the prefix is written into it, which another release may have noted otherwise."""
+    return record and replace(record, tails=(), escapes="", forbids="")
+
+
 def _explain(
     name: str, one: FileRecord | None, other: FileRecord | None, first: Path | None, second: Path
 ) -> list[str]:
@@ -187,7 +191,7 @@ def reproduce(call: Call) -> Reproduced:
         again = read_manifest_file(manifest_path(second, manifest.recipe))
         old, new = _records(first, manifest), _records(second if first else None, again)
         names = sorted(old.keys() | new.keys())
-        differing = [name for name in names if old.get(name) != new.get(name)]
+        differing = [name for name in names if _as_built(old.get(name)) != _as_built(new.get(name))]
         why = {
             name: _explain(name, old.get(name), new.get(name), first, second) for name in differing[:_MOST_DESCRIBED]
         }

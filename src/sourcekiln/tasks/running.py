@@ -21,7 +21,7 @@ def plain_errors() -> Iterator[None]:
         raise
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "that disk is full; if KILN_HOME is on it, `kiln clean --all` frees it" if is_full else ""
+        remedy = "the disk is full; if KILN_HOME is on it, `kiln clean --all` frees it" if is_full else ""
         named = (is_full and error.filename2) or error.filename
         place = f": {named}" if named else ""
         raise KilnError(f"{error.strerror or error}{place}", remedy) from error
