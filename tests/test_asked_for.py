@@ -178,6 +178,13 @@ install:
     output_of("cc", project.root / "demo/main.c", moved / "lib/libthin.a", "-o", tmp_path / "user")
 
 
+def test_a_makefile_may_mean_a_folder_of_the_prefix_by_destdir(project):
+    rules = "DESTDIR = $(PREFIX)/share\nall:\ninstall:\n\tinstall -D Makefile $(DESTDIR)/a\n"
+    project.recipes(demo=MAKE | {"files": {"Makefile": rules}})
+    project.kiln("install")
+    assert (project.prefix() / "share/a").read_text() == rules
+
+
 def test_fortran_builds_in_a_stack(project):
     module = "module words\ncontains\nsubroutine say\nprint '(a)', 'word'\nend subroutine\nend module\n"
     rules = "libwords.so: w.f90\n\t$(FC) -shared -o $@ $<\ninstall:\n"

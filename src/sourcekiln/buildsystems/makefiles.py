@@ -122,7 +122,10 @@ class Makefiles(BuildSystem):
     def install(self, runner: Runner, plan: Plan) -> None:
         command = self._command_for(runner, plan, "install")
         if command or not plan.build.after_install:
-            runner.run([*(command or [*self._make(runner, plan), "install"]), f"DESTDIR={runner.space.seen(STAGE)}"])
+            staging = (
+                [] if _has_its_own_destdir(runner.space.real(top_of(plan))) else [f"DESTDIR={runner.space.seen(STAGE)}"]
+            )
+            runner.run([*(command or [*self._make(runner, plan), "install"]), *staging])
 
     def compiler_flags(self, space: Workspace) -> Iterator[bytes]:
         log = space.real(COMPILES_LOG).with_suffix(".build")
@@ -150,6 +153,12 @@ class Makefiles(BuildSystem):
                     "check-am" if b"\ncheck-am:" in file.read_bytes() else "check",
                     f"TESTS={' '.join(chosen)}",
                 ]
+
+
+def _has_its_own_destdir(top: Path) -> bool:
+    """Some mean a folder in the prefix by it. The prefix itself leads to the staged install."""
+    texts = (file.read_bytes() for file in top.glob("*[Mm]akefile"))
+    return any(re.search(rb"(?m)^DESTDIR *[:?]?= *\$[({](PREFIX|prefix)", text) for text in texts)
 
 
 def _has_objects(top: Path) -> bool:
