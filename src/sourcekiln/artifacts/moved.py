@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import chain
 from pathlib import Path
 
 from sourcekiln import files, user_files
@@ -39,11 +40,10 @@ def relocate_in_place(prefix: Path, manifest: Manifest) -> list[str]:
 
 
 def _last_place(prefix: Path, manifest: Manifest, elsewhere: list[str]) -> str:
-    for record in (last_place_file(prefix, manifest.recipe), prefix / ".kiln-relocated"):  # an older package's
-        if record.is_file():
-            return os.fsdecode(record.read_bytes())
     told = (manifest.files[name].prefix_in((prefix / name).read_bytes()) for name in elsewhere)
-    return next(filter(None, told), PLACEHOLDER.decode())
+    records = (last_place_file(prefix, manifest.recipe), prefix / ".kiln-relocated")  # the second is an older package's
+    noted = (os.fsdecode(record.read_bytes()) for record in records if record.is_file())
+    return next(filter(None, chain(told, noted)), PLACEHOLDER.decode())
 
 
 def _with_new_path(prefix: Path, manifest: Manifest, edited: list[str], old: str) -> dict[str, bytes]:

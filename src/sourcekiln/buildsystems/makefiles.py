@@ -89,7 +89,6 @@ class Makefiles(BuildSystem):
             *self._make(runner, plan),
             *(_AS_IT_IS if as_it_is else ()),
             "-pqr",
-            "--eval=kiln-none: ;",
             "kiln-none",
         ]
         rules = re.findall(r"(?m)^(# Not a target:\n)?([\w.%-]+)::?(?!=)(.*)((?:\n[#\t].*)*)", runner.output(asking))

@@ -77,7 +77,9 @@ def _digest(home: Path, path: str) -> str:
 
 
 def _names_in(folder: str) -> Iterator[str]:
-    for parent, _, names in os.walk(folder):
+    """Less what a build itself changes, in case the folder is a whole project."""
+    for parent, below, names in os.walk(folder):
+        below[:] = [name for name in below if name != ".git" and not Path(parent, name, "share/kiln").is_dir()]
         yield from (f"{parent}/{name}"[len(folder) + 1 :] for name in names)
 
 
