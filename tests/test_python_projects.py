@@ -201,4 +201,5 @@ def test_smoke_imports_every_extension_and_no_foreign_module_is_overwritten(proj
     assert "would overwrite" in project.kiln("install", "--python", python, status=1).stderr
     assert (site / "mini/extra.py").read_text() == "mine = 1"
     (site / "mini/extra.py").unlink()
-    assert "undefined symbol: answer" in project.kiln("install", "smoke", "--python", python, status=1).stdout
+    said = project.kiln("install", "smoke", "--python", python, status=1).stdout
+    assert "undefined symbol: answer" in said and "import %s  " not in said

@@ -106,3 +106,12 @@ def test_add_and_import_put_no_credential_in_the_settings(bare_project, server, 
     imported = bare_project.kiln("import", "-", "--recipe", "demo", given=line)
     assert "SECRET" not in imported.text
     assert tomllib.loads(imported.stdout)["recipes"]["demo"]["defines"] == {"FAST": True}
+
+
+def test_a_callers_debug_log_gets_no_url_with_its_token(bare_project, server, monkeypatch, caplog):
+    monkeypatch.setenv("KILN_HOME", str(bare_project.home))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    bare_project.demo(source={"url": server.publish(tarball(data_project("a")))["url"] + "?token=SECRET"})
+    with caplog.at_level("DEBUG"):
+        api.plan(project=bare_project.root, network="all", toolchain="system", sandbox="off")
+    assert server.requests and "SECRET" not in caplog.text

@@ -1,6 +1,5 @@
 """Nox sessions: one for each target."""
 
-import logging
 import sys
 from functools import partial
 from pathlib import Path
@@ -45,9 +44,6 @@ def _register(start: Path, target: str, tags: list[str], summary: str) -> None:
 
 
 def _run(start: Path, target: str, session: nox.Session) -> None:
-    # Nox shows every library's debug log, and urllib3's has whole URLs with their tokens.
-    for library in ("urllib3", "filelock", "asyncio", "charset_normalizer", "wheel"):
-        logging.getLogger(library).setLevel(logging.ERROR)
     # Nox shows --install-only by skipping commands.
     if session.run(sys.executable, "-Sc", "", silent=True, log=False, external=True) is None:
         return

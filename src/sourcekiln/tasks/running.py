@@ -1,6 +1,7 @@
 """Running one task. The API and the front ends both come through here, so they behave alike."""
 
 import errno
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -29,11 +30,20 @@ def plain_errors() -> Iterator[None]:
         raise KilnError("a folder or a setting is nested past the limit of several hundred levels") from error
 
 
+def _quiet_libraries(held: ExitStack) -> None:
+    """Nox shows every library's debug log, and urllib3's has whole URLs with their tokens."""
+    if logging := sys.modules.get("logging"):
+        for logger in map(logging.getLogger, ("urllib3", "filelock", "asyncio", "charset_normalizer", "wheel")):
+            held.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+
+
 @contextmanager
 def guarded(name: str, call: Call, started: float) -> Iterator[None]:
     """The deadline counts from `started`, by the monotonic clock."""
     session = call.session
     with plain_errors(), deadline(session.options.get("deadline"), started), ExitStack() as held:
+        _quiet_libraries(held)
         if not (TASKS[name].only_looks or session.only_looks):
             held.enter_context(home.using(session.settings.home, session.work_trees))
         elif not session.only_looks:
