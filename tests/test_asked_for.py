@@ -55,6 +55,7 @@ def test_a_switch_is_spelled_as_the_makefile_tests_it(makefile, on, off):
         ("test:\n\texit 1\n", "test/run.sh", "failed 1 of its tests"),
         (".PHONY: check\n", "test.c", "has no tests"),
         ("tests: a.o\n", "a.c", "has no tests"),
+        ("check:\n\tfor t in $(TESTS); do ./$$t; done\n", "a.c", "has no tests"),
     ],
 )
 def test_a_suite_that_ran_nothing_has_not_passed(project, rules, beside, said):
@@ -71,7 +72,8 @@ def test_the_junit_file_is_xml_whatever_a_test_prints(project):
 
 
 def test_a_download_gets_its_patch_command_and_a_mistyped_one_is_refused(project):
-    patching = "sed -i s/one/one-fixed/ dep.txt COMMAND sed -i s/fixed/fixed-twice/ <SOURCE_DIR>/dep.txt"
+    patching = 'sh -c "sed -i s/one/one-fixed/ dep.txt"'
+    patching += " COMMAND sed -i s/fixed/fixed-twice/ <SOURCE_DIR>/dep.txt"
     body = "include(FetchContent)\nFetchContent_Declare(Dep URL https://example.invalid/a.zip "
     body += f"PATCH_COMMAND {patching} EXCLUDE_FROM_ALL)\n"
     body += "FetchContent_MakeAvailable(Dep)\ninstall(FILES ${dep_SOURCE_DIR}/dep.txt DESTINATION share)"
@@ -210,3 +212,36 @@ def test_an_old_config_sub_is_renewed(project):
     expect = [{"file": "machine", "contains": "x86_64-pc-linux-gnu"}]
     project.demo({"configure": script, "config.sub": "exit 1"}, expect=expect, **{"build-system": "autotools"})
     assert "configure" in project.json("configure", "--network", "mirrors")["ran"]
+
+
+def test_a_flag_that_a_makefile_leaves_out_on_purpose_stays_out(project):
+    source = '#include <stdio.h>\nint main(void) { puts(__FINITE_MATH_ONLY__ ? "fast" : "exact"); }'
+    rules = f"tool: main.c\n\t$(CC) $(filter-out -ffast-math,$(CFLAGS)) -o $@ $<\n{INSTALLS}"
+    project.recipes(demo=MAKE | {"files": {"main.c": source, "Makefile": rules}, "env": {"CFLAGS": "-ffast-math"}})
+    project.kiln("install")
+    assert project.says() == "exact"
+
+
+def test_old_habits_and_link_time_optimisation_build(project, namespaces):
+    rules = "tool: main.c w.c\n\tc99 -flto -c w.c\n\tar rcs w.a w.o\n\tc99 -flto -o $@ main.c w.a\n"
+    sources = {"w.c": "int w(void) { return 0; }", "main.c": "int w(void);\nint main(void) { return w(); }"}
+    project.recipes(demo=MAKE | {"files": sources | {"Makefile": rules + INSTALLS.replace("-D", "-o root -g bin -D")}})
+    project.kiln("install")
+    assert project.says() == ""
+
+
+def test_a_wrap_gets_its_diff_files_and_a_plugin_goes_into_its_dependencys_folder(project):
+    wrap = "[wrap-git]\nurl = https://example.invalid/dep\ndiff_files = fix.patch\n"
+    own = {"meson.build": "project('a')\nsubproject('dep')", "subprojects/dep.wrap": wrap}
+    own["subprojects/packagefiles/fix.patch"] = "--- a/word\n+++ b/word\n@@ -1 +1 @@\n-one\n+two\n"
+    plugin = "project('dep')\ninstall_data('word', install_dir: dependency('low').get_variable('plugins'))"
+    project.write({"dep/meson.build": plugin, "dep/word": "one\n"})
+    about = "plugins=@CMAKE_INSTALL_PREFIX@/plugins\nName: low\nDescription: low\nVersion: 1\n"
+    body = "configure_file(low.pc low.pc @ONLY)\ninstall(FILES ${CMAKE_BINARY_DIR}/low.pc DESTINATION lib/pkgconfig)"
+    project.recipes(
+        {"network": "mirrors"},
+        low={"files": data_project("low", body) | {"low.pc": about}},
+        demo={"files": own, "build-system": "meson", "depends": ["low"], "downloads": {"dep": {"path": "dep"}}},
+    )
+    project.kiln("install")
+    assert (project.prefix() / "plugins/word").read_text() == "two\n"

@@ -139,3 +139,34 @@ def test_a_package_is_of_todays_source_and_settings_and_of_the_flags_that_made_t
         project.says(tmp_path) == "typed 7"
         and '"build type": "Debug"' in (tmp_path / "share/kiln/demo.json").read_text()
     )
+
+
+def test_what_clean_would_remove_is_made_again_and_clean_itself_never_runs(project):
+    rules = "conf: conf.in\n\techo $(MODE) >$@\ninstall: conf\n\tinstall -D -t $(DESTDIR)$(PREFIX) conf mine.mk\n"
+    rules += f'clean:\n\trm -f conf "{project.root}/results"\ndistclean: clean\n\trm -f *.mk\n'
+    project.recipes(
+        demo=MAKE | {"files": {"Makefile": rules, "conf.in": "", "mine.mk": ""}, "defines": {"MODE": "new"}}
+    )
+    project.write({"demo/conf": "old\n", "results": "mine"})
+    project.kiln("install", "--sandbox", "off")
+    assert (project.prefix() / "conf").read_text() == "new\n" and (project.root / "results").exists()
+
+
+def test_the_machines_packages_and_programs_count_too(bare_project, tmp_path, host_compiler):
+    body = f"find_package(far CONFIG REQUIRED PATHS {tmp_path}/far)\n"
+    body += "execute_process(COMMAND far-tool OUTPUT_VARIABLE SAID)\n"
+    body += 'file(WRITE ${CMAKE_BINARY_DIR}/b "${FAR}${SAID}")\ninstall(FILES ${CMAKE_BINARY_DIR}/b DESTINATION .)'
+    bare_project.recipes({"toolchain": "system"}, demo={"files": data_project("a", body)})
+    for found, said in ("11", "21", "22"):
+        write_tree(tmp_path, {"far/far-config.cmake": f"set(FAR {found})", "far/far-tool": f"#!/bin/sh\nprintf {said}"})
+        (tmp_path / "far/far-tool").chmod(0o755)
+        bare_project.kiln("install", "--sandbox", "off", PATH=f"{tmp_path}/far:{bare_project.env['PATH']}")
+        assert (bare_project.prefix() / "b").read_text() == found + said
+
+
+def test_a_dependency_that_was_dropped_leaves_the_targets_own_prefix(project):
+    libraries = {name: {"files": data_project(name)} for name in "ab"}
+    for name in "ab":
+        project.recipes(**libraries, demo={"files": data_project("demo"), "depends": [name]})
+        project.kiln("install")
+    assert {path.name for path in project.prefix().rglob("*.*")} == {"b.txt", "b.json", "demo.txt", "demo.json"}

@@ -144,3 +144,54 @@ def test_names_that_windows_cannot_keep_are_refused(names):
     require_windows_names("demo", ["auxiliary.h", "Lib/a", "lib/b"])
     with pytest.raises(KilnError, match="is for Windows"):
         require_windows_names("demo", names)
+
+
+@pytest.mark.parametrize(
+    "copying", ["strcpy(path, DIR);", "strncpy(path, DIR, 255);", 'sprintf(path, "%ls", L"" DIR);']
+)
+def test_a_program_that_the_stand_in_spoils_is_refused_and_works_with_a_fixed_prefix(project, tmp_path, copying):
+    body = 'add_compile_definitions(DIR="${CMAKE_INSTALL_PREFIX}")\nadd_executable(tool main.c)\ninstall(TARGETS tool)'
+    own = {"CMakeLists.txt": cmake(body), "main.c": C_PROGRAM.format(f"char path[256]; {copying}")}
+    project.demo(own, prefix=str(tmp_path / "a"))
+    assert "fixed-prefix = true" in project.kiln("install", status=1).stderr
+    project.demo(own, prefix=str(tmp_path / "a"), **{"fixed-prefix": True})
+    project.kiln("install", "smoke", "reproduce")
+    assert project.says(tmp_path / "a") == str(tmp_path / "a")
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    assert "has a fixed prefix" in project.kiln("relocate", "--prefix", moved, status=1).stderr
+    assert "works only in" in project.kiln("verify", "--prefix", moved, status=1).stdout
+
+
+def test_a_dependencys_static_library_and_header_name_the_real_prefix(project):
+    body = "configure_file(low.h low.h)\nadd_library(low STATIC low.c)\ninstall(TARGETS low)\n"
+    body += "include_directories(${CMAKE_BINARY_DIR})\ninstall(FILES ${CMAKE_BINARY_DIR}/low.h TYPE INCLUDE)"
+    low = {"CMakeLists.txt": cmake(body), "low.h": '#define TOP "@CMAKE_INSTALL_PREFIX@"\n'}
+    low["low.c"] = '#include <low.h>\nconst char *data(void) { return TOP "/data"; }'
+    user = {
+        "CMakeLists.txt": cmake("add_executable(tool main.c)\ntarget_link_libraries(tool low)\ninstall(TARGETS tool)")
+    }
+    user["main.c"] = (
+        "#include <stdio.h>\n#include <low.h>\nchar *data(void);\nint main(void) { puts(TOP); puts(data()); }"
+    )
+    project.recipes(low={"files": low}, demo={"files": user, "depends": ["low"]})
+    project.kiln("install")
+    assert project.says().splitlines() == [str(project.prefix()), f"{project.prefix()}/data"]
+
+
+def test_a_script_that_reads_itself_or_hands_on_a_function_keeps_its_meaning(project):
+    scripts = {
+        "a.sh": '#!/bin/bash\nwhere() { echo "@CMAKE_INSTALL_PREFIX@"; }\nexport -f where\nbash -c where\n',
+        "b.sh": '#!/bin/sh\ntail -n +3 "$0"; exit\n@CMAKE_INSTALL_PREFIX@\n',
+    }
+    project.recipes(demo={"files": configuring(scripts)})
+    prefix = project.json("install", "--prefix", project.home.parent / "plain")["prefix"]
+    assert {output_of("bash", f"{prefix}/etc/{name}") for name in scripts} == {prefix}
+
+
+def test_relocating_a_copy_made_of_hard_links_leaves_the_original_alone(project, tmp_path):
+    project.recipes(demo={"files": configuring({"demo.conf": TEXTS["demo.conf"]})})
+    project.kiln("install")
+    output_of("cp", "-al", project.prefix(), tmp_path / "copy")
+    project.kiln("relocate", "--prefix", tmp_path / "copy")
+    for prefix in (project.prefix(), tmp_path / "copy"):
+        assert (prefix / "etc/demo.conf").read_text() == f"data={prefix}/share\n"

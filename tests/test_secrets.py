@@ -4,7 +4,7 @@ import shutil
 import tomllib
 
 import pytest
-from client import data_project, output_of, tarball
+from client import cmake, data_project, output_of, tarball
 
 from sourcekiln import UsageError, api
 from sourcekiln.redaction import secrets_in
@@ -21,6 +21,7 @@ def holders(word, *folders):
         ("CFLAGS", '-O2 -DAPI_KEY=\\"open\\"', {"open"}),
         ("", "get --token sesame -H 'Authorization: Bearer please'", {"sesame", "please"}),
         ("INDEX", "https://me:sesame@host.org/x?sig=please&ref=main", {"sesame", "please"}),
+        ("HEADER", "Authorization: Basic Ym9iOnB3", {"Ym9iOnB3"}),
         ("LICENCE", "q7Zk2mPx91ab", {"q7Zk2mPx91ab"}),
         ("GIT_SHA", "3fa2bc9d0e1f2a3b", set()),
         ("KEY", "/etc/a3bcXyz1key", set()),
@@ -115,3 +116,14 @@ def test_a_callers_debug_log_gets_no_url_with_its_token(bare_project, server, mo
     with caplog.at_level("DEBUG"):
         api.plan(project=bare_project.root, network="all", toolchain="system", sandbox="off")
     assert server.requests and "SECRET" not in caplog.text
+
+
+def test_a_secret_is_found_in_pieces_in_a_folders_name_and_in_a_closed_folder(project):
+    body = 'add_compile_definitions(T="${TOKEN}")\nadd_executable(tool main.c)\ninstall(TARGETS tool)\n'
+    body += "install(DIRECTORY DESTINATION ${TOKEN})\ninstall(FILES keys/mine DESTINATION .)"
+    source = "#include <stdio.h>\nint main(void) { char word[] = T; puts(word); }"
+    own = {"CMakeLists.txt": cmake(body), "main.c": source, "keys/mine": "words"}
+    project.recipes(demo={"files": own, "defines": {"TOKEN": "Zq8fK2mXv91L"}})
+    (project.root / "demo/keys").chmod(0o700)
+    said = project.kiln("package", status=1).stderr
+    assert all(part in said for part in ("bin/tool (from", " *** (from", "mine (from the private file"))

@@ -33,6 +33,7 @@ _NAMED_VALUE = re.compile(
     r"""(?<![\w-])(?=(?:([\w-]+)(?:=|: )|(--?[\w-]+|Bearer) )(?!Bearer )(?:\\?(['"])([^'"\\]+)|([^\s'",;&\\]+)))"""
 )
 _WORD = re.compile(r"""[^\s'",;:=&\\()]+""")
+_UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TOKEN = re.compile(r"(?a)(?!.*\.\w{1,4}$)(?=.*([A-Za-z]\d+[A-Za-z]{2}|(?=[A-Za-z]*\d)[^\W_]{16}))[\w.+/~!@#%^*-]{10,}")
 """Digits among the letters, or a long run of both; and no file's name."""
 _PATH_OR_FLAG = re.compile(r"[/~$-]|\.\.?/|[A-Za-z]:[/\\]")
@@ -148,8 +149,11 @@ def secrets_in(name: str, text: str) -> set[str]:
         text = text.replace(url, pieces.query.lstrip("?"))
     named = [(name, text), *((each[1] or each[2], each[4] or each[5]) for each in _NAMED_VALUE.finditer(text))]
     found |= {value for inner, value in named[1:] if _SECRET_NAME.search(inner)}
+    found = found - {"Basic", "Bearer", "Token"} | set(re.findall(r"(?i)authorization: *(?:\w+ +)?([^\s\"']+)", text))
     labels = {value for inner, value in named if _NAME_OF_A_LABEL.search(inner)}
-    found |= {word for word in _WORD.findall(text) if _TOKEN.fullmatch(word) and word not in labels}
+    found |= {
+        word for word in _WORD.findall(text) if (_TOKEN.fullmatch(word) or _UUID.fullmatch(word)) and word not in labels
+    }
     return set(filter(_can_be_secret, found))
 
 

@@ -163,7 +163,7 @@ class Bundler:
         if entry.startswith(("$ORIGIN", "${ORIGIN}")):
             return entry
         path = PurePosixPath(entry)
-        for root in (PREFIX, self._space.seen(PREFIX), self._space.seen(DEPENDENCIES)):
+        for root in (PREFIX, self._space.seen(PREFIX), self._space.install_prefix, self._space.seen(DEPENDENCIES)):
             if path.is_relative_to(root):
                 return from_origin(self.prefix / path.relative_to(root), binary)
         of_the_machine = path.is_absolute() and not path.is_relative_to(self._space.seen(ROOT))

@@ -2,10 +2,11 @@
 
 import os
 import re
+import shutil
 from itertools import chain
 from pathlib import Path
 
-from sourcekiln import files, user_files
+from sourcekiln import files
 from sourcekiln.artifacts.prefix import held, last_place_file, note_place
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.manifest import Manifest, compare
@@ -29,12 +30,11 @@ def relocate_in_place(prefix: Path, manifest: Manifest) -> list[str]:
         if old != str(prefix):
             contents |= _with_new_path(prefix, manifest, edited, old)
         for name, content in contents.items():
-            if manifest.files[name].padded:  # it may be running, or be a link into a package that is being made
-                with files.replacing(prefix / name) as scratch:
-                    scratch.write_bytes(content)
-                    scratch.chmod((prefix / name).stat().st_mode)
-            else:
-                user_files.save(prefix / name, content)
+            file = (prefix / name).resolve()  # a new file: a program may be running, and a copy may share its bytes
+            with files.replacing(file) as scratch:
+                scratch.touch(0o600)
+                scratch.write_bytes(content)
+                shutil.copymode(file, scratch)
         note_place(prefix, manifest)
     return list(contents)
 

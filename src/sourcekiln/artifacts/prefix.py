@@ -23,7 +23,9 @@ from sourcekiln.model.manifest import (
     manifest_path,
     read_manifest_file,
     read_manifests,
+    with_dependencies,
 )
+from sourcekiln.model.placeholder import padded_path
 
 Staged = Sequence[tuple[Manifest, Path]]
 """Installs, each with the folder that holds it."""
@@ -75,17 +77,28 @@ def note_place(prefix: Path, manifest: Manifest) -> None:
         last_place_file(prefix, manifest.recipe).unlink(missing_ok=True)
 
 
-def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Manifest]:
-    """Install recipes together, in place of their earlier installs. Returns their manifests as they are there."""
+def put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes, *, is_its_own: bool) -> list[Manifest]:
+    """Install recipes together, in place of their earlier installs. Returns their manifests as they are there.
+
+    In a prefix that is the last recipe's own, the dependencies that it no longer has go too.
+    """
     with held(prefix):
-        return _put_in_place(prefix, staged, hashes)
+        dropped = _dropped(prefix, [manifest for manifest, _ in staged]) if is_its_own else set()
+        return _put_in_place(prefix, staged, hashes, dropped)
 
 
-def _put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Manifest]:
+def _dropped(prefix: Path, stack: list[Manifest]) -> set[str]:
+    present = read_manifests(prefix)
+    old = {each.recipe for top in present if top.recipe == stack[-1].recipe for each in with_dependencies(prefix, top)}
+    needed = {each.recipe for top in present if top.recipe not in old for each in with_dependencies(prefix, top)}
+    return old - needed - {each.recipe for each in stack}
+
+
+def _put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes, dropped: set[str]) -> list[Manifest]:
     staged = as_one_stack(staged)
     if is_system_prefix(prefix):
         staged = [(_without_bundled(manifest), folder) for manifest, folder in staged]
-    recipes = {manifest.recipe for manifest, _ in staged}
+    recipes = {manifest.recipe for manifest, _ in staged} | dropped
     present = read_manifests(prefix)
     staying = [_with_stripped(manifest, staged) for manifest in present if manifest.recipe not in recipes]
     replaced = [manifest for manifest in present if manifest.recipe in recipes] + _unfinished(prefix)
@@ -134,6 +147,8 @@ def _put_in_place(prefix: Path, staged: Staged, hashes: KnownHashes) -> list[Man
         (arriving / "manifest").write_bytes(manifest.encode())
         manifest_path(prefix, manifest.recipe).parent.mkdir(parents=True, exist_ok=True)
         (arriving / "manifest").replace(manifest_path(prefix, manifest.recipe))
+    for file in (path(prefix, recipe) for recipe in dropped for path in (last_place_file, manifest_path)):
+        file.unlink(missing_ok=True)
     for manifest, _ in staged:
         note_place(prefix, manifest)
     files.remove_tree(prefix / _ARRIVING)
@@ -233,7 +248,7 @@ def make_folders(prefix: Path, manifest: Manifest) -> None:
             folder.chmod(found & mode | stat.S_IRWXU)
 
 
-def copy_install(staged: Staged, folder: Path, seen_at: str | None, *, link: bool) -> None:
+def copy_install(staged: Staged, folder: Path, seen_at: str | None, *, link: bool, for_a_build: bool = False) -> None:
     """Into a new folder of our own, for use at the path `seen_at`; with None, as it was built."""
     stack = as_one_stack(staged)
     for name, (record, source) in {n: (r, at) for each, at in stack for n, r in each.files.items()}.items():
@@ -241,7 +256,9 @@ def copy_install(staged: Staged, folder: Path, seen_at: str | None, *, link: boo
         if (link or record.bundled) and not record.slots:  # CUDA's libraries are gigabytes
             files.link_or_copy(source / name, folder / name)
         else:
-            _copy(source / name, folder / name, record, seen_at)
+            # A header's path goes into the dependent's programs, where only a full length can be replaced.
+            is_compiled = for_a_build and name.startswith("include/")
+            _copy(source / name, folder / name, record, padded_path(seen_at) if seen_at and is_compiled else seen_at)
     for manifest, _ in stack:
         make_folders(folder, manifest)
         files.write_atomically(manifest_path(folder, manifest.recipe), manifest.encode())

@@ -15,7 +15,7 @@ _LANGUAGES = {
     "c": r"py|python[\d.]*|[ch](pp|xx|c|h)?|json|m?js|node|lua[\d.]*|g?awk|el|scm|guile|r|rscript|java|go|rs",
     "yaml": r"toml|ya?ml",
     "xml": r"xml|html?|xsl|plist|svg",
-    "make": r"mk|make?",
+    "unquotable": r"mk|make?|t?csh|fish|service|desktop|env",
 }
 _IN_DOUBLE_QUOTES = {"shell": "$`", "perl": "$@", "php": "$", "ruby": "#", "tcl": "$["}
 _SPECIAL = " \t\"#$&'()*;<>?[\\]`{|}"
@@ -46,6 +46,8 @@ def _language(name: str, content: bytes) -> str | None:
     started = re.search(rb'(?m)^exec +(?:\S*/)?([\w.]+).*"\$0"', content[:1000]) if content[:2] == b"#!" else None
     interpreter = started or re.match(rb"#! ?\S*/(?:env +(?:-S +)?)?([\w.]+)", content)
     word = interpreter[1].decode() if interpreter else name.rpartition(".")[2].lower()
+    if not interpreter and re.search(rb"(?m)^\s*export [A-Z_]", content) and word not in ("mk", "env", "makefile"):
+        return "shell"
     return next((language for language, words in _LANGUAGES.items() if re.fullmatch(words, word)), None)
 
 
@@ -56,10 +58,12 @@ def _at(language: str, line: str) -> Quoting:
     quote = opened[0] if opened else ""
     if language == "xml":
         return Quoting(forbids=f"&<{quote}")
-    if language == "make" or (opened and language == "c" and rest[: opened.start()].lower().endswith(("r", "f"))):
+    if language == "unquotable" or (opened and language == "c" and rest[: opened.start()].lower().endswith(("r", "f"))):
         return Quoting(forbids=f"\\{{}}{quote}" if language == "c" else _SPECIAL)
     if quote == '"':
         return Quoting(f'\\"{_IN_DOUBLE_QUOTES.get(language, "")}')
     if quote == "'" and language != "tcl":
         return Quoting(forbids="'") if language in ("shell", "yaml") else Quoting("\\'")
-    return Quoting(_SPECIAL) if language == "shell" else Quoting(forbids=_SPECIAL if language == "tcl" else "")
+    return (
+        Quoting(_SPECIAL) if language == "shell" else Quoting(forbids={"tcl": _SPECIAL, "yaml": "#"}.get(language, ""))
+    )

@@ -1,16 +1,19 @@
 """Taking the build's stand-in paths out of a staged install, so that it works wherever it is put."""
 
+import gzip
 import mmap
 import os
 import re
+import zlib
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from sourcekiln import elf, files
 from sourcekiln.artifacts import scripts
 from sourcekiln.artifacts.libraries import Bundler
 from sourcekiln.errors import KilnError, first_few
-from sourcekiln.model.placeholder import PLACEHOLDER
+from sourcekiln.model.placeholder import PLACEHOLDER, padded_path
 from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, ROOT, TOOLCHAIN
 from sourcekiln.model.workspace import STAGE, Workspace
 
@@ -19,6 +22,7 @@ BINARY_STARTS = (b"\x7fELF", b"!<arch>\n")
 _HERE = "\0"
 """Marks the prefix in a text that is being rewritten."""
 _SOURCE_FILE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inl|inc|ipp|tcc|f|f90|y|l|s|asm|rs|pyx|proto)$", re.I)
+_PIECE_OF_THE_STAND_IN = re.compile(rb"/kiln/prefix_pla|holder_placeholder_pl")
 _OWN_FOLDER = {".cmake": "${CMAKE_CURRENT_LIST_DIR}", ".pc": "${pcfiledir}"}
 _CXX_RUNTIME = "libstdc++.so.6"
 _LINK_CXX_RUNTIME = """
@@ -52,6 +56,8 @@ def relocate(space: Workspace, bundler: Bundler, done: Collection[Path] = ()) ->
             continue
         if path.is_symlink():
             stray = _relink(space, prefix, path)
+        elif path.suffix == ".gz" and _holds_the_stand_in(path):
+            stray = str(PREFIX)
         elif path.suffix == ".cmake" or _mentions(path, space):
             stray = _rewrite(space, bundler, path)
         else:
@@ -64,7 +70,8 @@ def relocate(space: Workspace, bundler: Bundler, done: Collection[Path] = ()) ->
 def _own_paths(space: Workspace) -> re.Pattern[str]:
     """Every way in which a build may have spelled the prefix, or its dependencies, which end up there too."""
     staged = f"{space.seen(STAGE)}{PREFIX}"
-    spellings = [space.seen(STAGE) + space.install_prefix, space.install_prefix, staged, space.seen(DEPENDENCIES)]
+    prefixes = [space.stand_in, space.install_prefix, padded_path(space.seen(DEPENDENCIES)), space.seen(DEPENDENCIES)]
+    spellings = [*(space.seen(STAGE) + each for each in prefixes), *prefixes, staged]
     return re.compile("(?:{})(?![\\w-])".format("|".join(map(re.escape, [*spellings, str(PREFIX)]))))
 
 
@@ -77,11 +84,18 @@ def _stray(space: Workspace, text: str) -> str | None:
     return next((each[0] for each in found if not _SOURCE_FILE.search(each[0])), None)
 
 
+def _holds_the_stand_in(compressed: Path) -> bool:
+    with suppress(OSError, EOFError, zlib.error), gzip.open(compressed) as stream:
+        return bool(_PIECE_OF_THE_STAND_IN.search(stream.read(10**7)))
+    return False
+
+
 def _mentions(path: Path, space: Workspace) -> bool:
     if not path.stat().st_size:
         return False
+    names = [*(f"{root}/" for root in (ROOT, *space.moved_paths())), *filter(None, [space.fixed_prefix])]
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return any(content.find(os.fsencode(f"{root}/")) >= 0 for root in (ROOT, *space.moved_paths()))
+        return any(content.find(os.fsencode(name)) >= 0 for name in names)
 
 
 def _relink(space: Workspace, prefix: Path, link: Path) -> str | None:
@@ -96,14 +110,12 @@ def _relink(space: Workspace, prefix: Path, link: Path) -> str | None:
 def _rewrite(space: Workspace, bundler: Bundler, path: Path) -> str | None:
     content = path.read_bytes()
     if b"\0" in content:
-        own = os.fsencode(space.install_prefix)
+        own, below = map(os.fsencode, (space.stand_in, padded_path(space.seen(DEPENDENCIES))))
         can_change = content.startswith(BINARY_STARTS) and len(own) == len(PLACEHOLDER)
-        changed = content.replace(own, PLACEHOLDER) if can_change else content
+        changed = content.replace(own, PLACEHOLDER).replace(below, PLACEHOLDER) if can_change else content
         data = elf.constant_data(path) if content.startswith(b"\x7fELF") else b"" if can_change else content
-        stray = _stray(space, files.text_of(data.replace(own, b"") if can_change else data))
-        stray = stray or (
-            str(PREFIX) if b"_placeholder_" in data.replace(own, b"") or (own in data and not can_change) else None
-        )
+        data = data.replace(own, b"").replace(below, b"") if can_change else data
+        stray = str(PREFIX) if _PIECE_OF_THE_STAND_IN.search(data) else _stray(space, files.text_of(data))
     else:
         text = _relocated_text(space, bundler, path, files.text_of(content))
         stray = _stray(space, text.replace(PLACEHOLDER.decode(), ""))
@@ -119,7 +131,7 @@ def _rewrite(space: Workspace, bundler: Bundler, path: Path) -> str | None:
 
 def _shown(space: Workspace, path: str) -> str:
     """The same on every machine."""
-    for real, fixed in {space.install_prefix: PREFIX, **dict(reversed(space.moved_paths().items()))}.items():
+    for real, fixed in {space.stand_in: PREFIX, **dict(reversed(space.moved_paths().items()))}.items():
         path = path.replace(real, str(fixed))
     return path[:200].encode(errors="replace").decode()
 

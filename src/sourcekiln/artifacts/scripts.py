@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from sourcekiln import files
 from sourcekiln.model.recipe import TOOLCHAIN
 from sourcekiln.model.workspace import Workspace
 
@@ -13,7 +14,11 @@ kiln_prefix=$(CDPATH= cd -- "$(dirname -- "$(readlink -f -- "${{BASH_SOURCE:-$0}
   kiln_prefix="{mark}"
 """
 """A script that is sourced or copied cannot tell its own place, and then goes by the path that the install wrote."""
-_STARTS_ANOTHER_LANGUAGE = re.compile(r'(?m)^\W*exec\W.*"\$0"|\bexec .*\bperl\b')
+_MUST_STAY_AS_IT_IS = re.compile(
+    r"""(?m)^\W*exec\W.*"\$0"|\bexec .*\bperl\b|\b(export|declare|typeset) +-\w*f"""
+    r"""|\b(sed|tail|head|awk|grep|cat|dd)\b.*\$\{?0"""
+)
+"""It starts another language, hands its functions on, or reads itself."""
 _TOKEN = r"""\\.|['"`]|\$\(|[()]|(?<![^\s;])#[^\n]*|<<-? *['"\\]?\w+['"]?"""
 _IN_QUOTES = {"'": "'\"${kiln_prefix}\"'", '"': "${kiln_prefix}"}
 
@@ -31,7 +36,7 @@ def with_portable_interpreter(text: str, space: Workspace) -> str:
 def finding_its_prefix(text: str, mark: str, name: str, upwards: str) -> str:
     """A shell script with each `mark` as a variable that it sets from its own place. Any other text stays as it is."""
     first = _SHELL.match(text)
-    if not first or mark not in text or _STARTS_ANOTHER_LANGUAGE.search(text[:2000]):
+    if not first or mark not in text or _MUST_STAY_AS_IT_IS.search(text):
         return text
     tokens = re.compile(f"{mark}|{_TOKEN}", re.DOTALL)
     pieces, position = [first[0], _FINDING.format(upwards=upwards, name=shlex.quote(name), mark=mark)], first.end()
@@ -57,4 +62,5 @@ def finding_its_prefix(text: str, mark: str, name: str, upwards: str) -> str:
             opened.append(token[-1])
         pieces += [text[position : found.start()], token]
         position = end
-    return "".join(pieces) + text[position:] if opened == [""] else text
+    variable = f"kiln_prefix_{files.digest([name, text])[:6]}"  # another prefix's script may be sourced
+    return "".join(pieces).replace("kiln_prefix", variable) + text[position:] if opened == [""] else text

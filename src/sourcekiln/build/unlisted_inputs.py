@@ -1,6 +1,8 @@
 """What a source has the compiler read in ways that ccache, or the compiler's own list, does not tell."""
 
+import os
 import re
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +26,7 @@ _COMPILED = (
     ".cuh",
 )
 _BY_THE_ASSEMBLER = re.compile(rb"""\.include[ \t]+(?:\\?"([^"\\\n]*)|\\\w)""")
+_RUNS_PROGRAMS = re.compile(r"(?i)(makefile(\.am)?|\.mk|CMakeLists\.txt|\.cmake|meson\.build|configure\.ac|setup\.py)$")
 _BY_FULL_PATH = re.compile(rb"""(?:#\s*(?:include|embed)|\.include|\.incbin)\s*\\?["<](/[^">\\\n]+)""")
 _SIGNS_OF_A_FULL_PATH = (b'"/', b"</")
 
@@ -49,6 +52,14 @@ def unlisted_inputs(folders: list[Path]) -> Unlisted:
             included.update(_BY_THE_ASSEMBLER.findall(content) if b".include" in content else ())
             absolute.update(_BY_FULL_PATH.findall(content) if any(s in content for s in _SIGNS_OF_A_FULL_PATH) else ())
     return Unlisted(_hash_of(included, paths), sorted(map(files.text_of, absolute)))
+
+
+def programs_named(source: Path, path: str) -> list[str]:
+    """The programs on a search path whose names stand in a source's build files."""
+    names = (name for name, _ in files.statuses(source) if _RUNS_PROGRAMS.search(name) and (source / name).is_file())
+    words = {word for name in names for word in re.findall(r"[\w+.-]+", (source / name).read_text(errors="replace"))}
+    offered = {each.name for folder in path.split(os.pathsep) if os.path.isdir(folder) for each in os.scandir(folder)}  # noqa: PTH112
+    return [found for word in sorted(words & offered) if (found := shutil.which(word, path=path))]
 
 
 def _hash_of(included: set[bytes], paths: dict[str, list[str]]) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sourcekiln import files
 from sourcekiln.build.runner import Runner
+from sourcekiln.buildsystems.make_leftovers import remove_leftovers
 from sourcekiln.buildsystems.makefiles import OPTIMISATION, Makefiles, top_of
 from sourcekiln.errors import UsageError, nearest
 from sourcekiln.model.plan import Plan
@@ -69,6 +70,7 @@ class Autotools(Makefiles):
         _refuse_unknown(runner, plan.target, command, given, refusals, script.read_bytes())
         if status:
             raise runner.failure(status, start)
+        remove_leftovers(runner, plan, top)  # git may have hidden the earlier makefile, and not all that it made
 
 
 def _is_autoconfs(script: bytes) -> bool:

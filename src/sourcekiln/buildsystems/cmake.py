@@ -128,6 +128,15 @@ class CMake(BuildSystem):
     def planned_steps(self, space: Workspace) -> list[ninja.Step]:
         return ninja.planned_steps(space)
 
+    def commands_run(self, space: Workspace) -> Iterable[str]:
+        """With the files that configure read, but for CMake's own."""
+        rules = files.text_of(space.real(BUILD / "build.ninja").read_bytes())
+        read = "".join(re.findall(r"(?m)^build build.ninja.*: RERUN_CMAKE(.*)", rules))
+        return [
+            *super().commands_run(space),
+            *(name for name in read.split() if not re.search("/Modules/|/Templates/", name)),
+        ]
+
     def planned_files(self, space: Workspace) -> list[str]:
         return ninja.planned_files(space.real(BUILD))
 
@@ -142,7 +151,7 @@ def _require_flags(space: Workspace, plan: Plan) -> None:
     rules = files.text_of(space.real(BUILD / "build.ninja").read_bytes()) if asked else ""
     for name, text in asked.items():
         steps = " ".join(re.findall(rf"(?m)^build .*: (?:{_FLAGS[name]})_.*((?:\n  .*)*)", rules))
-        words = re.findall(r"[\w+=./-]+", " ".join(words_of(name, space.expand(text))))
+        words = re.findall(r"(?<!\S)[-/][\w+./-]+", " ".join(words_of(name, space.expand(text))))
         if steps and words and not any(word in steps for word in words):
             raise UsageError(
                 f"{name} reaches no command of {plan.target}: its CMake files, or a definition, replace those flags",

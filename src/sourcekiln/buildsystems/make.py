@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from sourcekiln import files
 from sourcekiln.build.runner import Runner
-from sourcekiln.buildsystems.makefiles import Makefiles
+from sourcekiln.buildsystems.makefiles import Makefiles, is_set_outright
 from sourcekiln.errors import KilnError, UsageError, nearest
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, PREFIX, SOURCE
@@ -50,7 +50,7 @@ class Make(Makefiles):
                 f"did you mean {close}?" if close else "leave it out, or check its name",
             )
         for name in sorted(plan.build.env.keys() - plan.defines.keys() - _READ_BY_MAKE - {"PATH"}):
-            if _is_set_outright(name, text):
+            if is_set_outright(name, text):
                 raise UsageError(
                     f"{plan.target}'s makefiles set {name} themselves, so its value in `env` would not count",
                     "move it to `defines`, which overrule a makefile",
@@ -63,13 +63,6 @@ class Make(Makefiles):
                 f"{plan.target}'s makefiles know neither PREFIX nor DESTDIR, so they would install into this machine",
                 f"set the variable that they use: defines = {{ {settings} }}",
             )
-
-
-def _is_set_outright(name: str, text: str) -> bool:
-    """Whether the makefiles assign it, and never in a way that keeps the environment's value."""
-    word = re.escape(name)
-    keeps = rf"(?m)^\s*(export +)?{word}\s*(\?=|:?=.*\$[({{]{word}\b)|^\s*ifn?(def|eq)\b.*\b{word}\b"
-    return bool(re.search(rf"(?m)^(export +)?{word}\s*:?=", text)) and not re.search(keeps, text)
 
 
 def _spelled(name: str, text: str, *, is_on: bool) -> str:

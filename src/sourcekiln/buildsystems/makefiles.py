@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from sourcekiln import files, process, report
 from sourcekiln.build.runner import Runner
 from sourcekiln.build.user_paths import UserPaths
+from sourcekiln.buildsystems.make_leftovers import remove_leftovers
 from sourcekiln.buildsystems.protocol import BuildSystem
 from sourcekiln.checks.selection import select
 from sourcekiln.errors import UsageError
@@ -17,17 +18,17 @@ from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, SOURCE
 from sourcekiln.model.workspace import STAGE, Workspace
 from sourcekiln.sources import file_times
-from sourcekiln.toolchain.wrappers import COMPILES_LOG, with_wrappers
+from sourcekiln.sources.remade import is_makefile
+from sourcekiln.toolchain.wrappers import COMPILES_LOG, FLAG_VARIABLES, with_wrappers
 
 OPTIMISATION = {"Release": "-O2", "Debug": "-Og -g", "RelWithDebInfo": "-O2 -g", "MinSizeRel": "-Os"}
 _RESULT = re.compile(r"(PASS|XFAIL|SKIP|UNSUPPORTED|UNTESTED|FAIL|XPASS|ERROR|UNRESOLVED): +(\S.*)")
 _NO_TEST = re.compile(
-    r"make(\[\d+\])?: |make +check-|Making \w+ in |(cc|gcc|c\+\+|g\+\+|gfortran|ar|ranlib|rm|mkdir|libtool:) "
+    r"make(\[\d+\])?: |\S*make +(-C|check-)|for \w+ in *;|Making \w+ in "
+    r"|(cc|gcc|c\+\+|g\+\+|gfortran|ar|ranlib|rm|mkdir|cp|touch|ln|libtool:) "
     r"|  (CC|CXX|LD|AR|GEN)|\S+ \S*libtool |={10}|Testsuite summary|# [A-Z]+: +0$"
 )
 """What Make prints while it only builds, or when a suite is empty."""
-_AS_IT_IS = ("--old-file=Makefile", "--old-file=config.status")
-_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".f", ".f90", ".cu")
 _LIST_TESTS = ("-s", "--eval=kiln-tests: ; @echo $(TESTS)", "kiln-tests")
 
 
@@ -47,10 +48,7 @@ class Makefiles(BuildSystem):
         flags, cuda = OPTIMISATION[plan.variant.build_type].split(), plan.variant.cuda
         # A static library must be fit to go into a dependent's shared one. A Release build keeps the project's level.
         first, last = (["-fPIC", *flags], []) if plan.variant.build_type == "Release" else (["-fPIC"], flags)
-        asked = {
-            **plan.build.env,
-            **{name: str(value) for name, value in plan.defines.items() if "$" not in str(value)},
-        }
+        asked = _passed_over(space.real(SOURCE), plan)
         return with_wrappers(space, first, last, cuda.architectures.for_nvcc() if cuda else (), asked)
 
     def user_paths(self, space: Workspace, plan: Plan) -> UserPaths:
@@ -61,14 +59,8 @@ class Makefiles(BuildSystem):
         shutil.copytree(space.real(SOURCE), space.real(BUILD), symlinks=True, dirs_exist_ok=True)
 
     def begin(self, runner: Runner, plan: Plan) -> None:
-        """Before it is configured. What an earlier build left may hold another prefix or other flags."""
-        top = runner.space.real(top_of(plan))
-        is_configured = (top / "config.status").is_file()
-        if (is_configured or _has_objects(top)) and "clean" in (goals := self._goals(runner, plan, as_it_is=True)):
-            goal = "distclean" if is_configured and "distclean" in goals else "clean"
-            runner.status_of([*self._make(runner, plan), *_AS_IT_IS, "-k", goal])
-        for probed in ("config.cache", "config.status") if is_configured else ():
-            (top / probed).unlink(missing_ok=True)
+        """Before it is configured."""
+        remove_leftovers(runner, plan, top_of(plan))
         self._take_steps_changes(runner.space)
 
     def _take_steps_changes(self, space: Workspace) -> None:
@@ -83,11 +75,10 @@ class Makefiles(BuildSystem):
         space = runner.space
         return [space.program("make"), "-C", folder or top_of(plan), *self.variables(space, plan)]
 
-    def _goals(self, runner: Runner, plan: Plan, *, as_it_is: bool = False) -> set[str]:
+    def _goals(self, runner: Runner, plan: Plan) -> set[str]:
         """Those that the makefile itself has a rule for. A file or a built-in rule makes no goal."""
         asking = [
             *self._make(runner, plan),
-            *(_AS_IT_IS if as_it_is else ()),
             "-pqr",
             "kiln-none",
         ]
@@ -116,6 +107,15 @@ class Makefiles(BuildSystem):
         with log.open("rb") as compiles, report.progress(runner.target, "file") as advance:
             command = [*self._make(runner, plan), *([f"-j{jobs}"] if jobs else [])]
             runner.run(command, on_line=lambda _: advance(compiles.read().count(b"\n"), None))
+        if not log.stat().st_size and (asked := _passed_over(runner.space.real(SOURCE), plan)):
+            built = (
+                name for name, status in files.statuses(runner.space.real(BUILD)) if file_times.is_newly_written(status)
+            )
+            if any(file_times.is_a_program(runner.space.real(BUILD) / name) for name in built):
+                raise UsageError(
+                    f"{plan.target}'s makefiles name their own compiler, and do not give it {' or '.join(asked)}",
+                    'have them use $(CC), or set their variable: defines = { CC = "cc" }',
+                )
         log.replace(log.with_suffix(".build"))
 
     def install(self, runner: Runner, plan: Plan) -> None:
@@ -160,12 +160,30 @@ def _has_its_own_destdir(top: Path) -> bool:
     return any(re.search(rb"(?m)^DESTDIR *[:?]?= *\$[({](PREFIX|prefix)", text) for text in texts)
 
 
-def _has_objects(top: Path) -> bool:
-    """Whether it holds something that was compiled from its own sources."""
-    found = [(PurePosixPath(name), status) for name, status in files.statuses(top)]
-    stems = {path.stem for path, _ in found if path.suffix in _SOURCES}
-    compiled = (path for path, status in found if file_times.was_compiled(status))
-    return any(not path.suffix or (path.suffix in file_times.OBJECTS and path.stem in stems) for path in compiled)
+def _passed_over(top: Path, plan: Plan) -> dict[str, str]:
+    """The user's flags that the project would never use. Where it does use them, it may leave them out on purpose."""
+    defined = {name: str(value) for name, value in plan.defines.items() if "$" not in str(value)}
+    asked = {name: text for name, text in {**plan.build.env, **defined}.items() if name in FLAG_VARIABLES}
+    paths = [top / name for name, _ in files.statuses(top)] if asked and top.is_dir() else []
+    makefiles, scripts = (
+        "\n".join(path.read_text(errors="replace") for path in paths if wanted(path.name) and path.is_file())
+        for wanted in (is_makefile, lambda name: name.lower().startswith("configure"))
+    )
+    return {
+        name: text
+        for name, text in asked.items()
+        if not (name in scripts or "AC_PROG_C" in scripts)
+        and (
+            not re.search(rf"\$[({{]{name}\b", makefiles) or (name not in defined and is_set_outright(name, makefiles))
+        )
+    }
+
+
+def is_set_outright(name: str, text: str) -> bool:
+    """Whether makefiles assign it, and never in a way that keeps the environment's value."""
+    word = re.escape(name)
+    keeps = rf"(?m)^\s*(export +)?{word}\s*(\?=|:?=.*\$[({{]{word}\b)|^\s*ifn?(def|eq)\b.*\b{word}\b"
+    return bool(re.search(rf"(?m)^(export +)?{word}\s*:?=", text)) and not re.search(keeps, text)
 
 
 def _run_tests(runner: Runner, command: process.Arguments) -> list[Check]:

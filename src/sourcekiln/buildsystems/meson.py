@@ -19,6 +19,7 @@ from sourcekiln.model.check import Check
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, SOURCE, Value, Variant
 from sourcekiln.model.workspace import STAGE, Workspace
+from sourcekiln.sources.patches import apply_patch
 from sourcekiln.toolchain import cross
 from sourcekiln.toolchain.wrappers import with_wrappers
 
@@ -41,7 +42,7 @@ class Meson(BuildSystem):
 
     def prepare(self, space: Workspace, plan: Plan) -> Workspace:
         cuda = plan.variant.cuda
-        space = with_wrappers(space, architectures=cuda.architectures.for_nvcc() if cuda else ())
+        space = with_wrappers(space, architectures=cuda.architectures.for_nvcc() if cuda else (), asked=plan.build.env)
         return space.extended({"NINJA": space.program("ninja")})
 
     def configure(self, runner: Runner, plan: Plan) -> None:
@@ -119,8 +120,10 @@ def place_downloads(runner: Runner, plan: Plan) -> None:
         wrap = wraps.get(name)
         destination = space.real(top) / "subprojects" / Path(wrap.get("directory", name) if wrap else name).name
         shutil.copytree(space.real(folder), destination, symlinks=True, dirs_exist_ok=True)
-        if wrap and not wrap.get("patch_url") and {"patch_directory", "patch_filename", "diff_files"} & wrap.keys():
+        if wrap and not wrap.get("patch_url") and {"patch_directory", "patch_filename"} & wrap.keys():
             runner.run([space.program("meson"), "subprojects", "packagefiles", "--apply", "--sourcedir", top, name])
+        for diff in filter(None, map(str.strip, wrap.get("diff_files", "").split(","))) if wrap else ():
+            apply_patch(space.real(top) / "subprojects/packagefiles" / diff, destination, strip=1, label=diff)
 
 
 def _origins(wrap: SectionProxy) -> Origins:

@@ -24,6 +24,7 @@ def _build() -> None:
         builds=True,
         downloads_home=Path(order.first_home),
         also_never_source=frozenset(map(Path, order.never_source)),
+        compiled_for=order.first_prefix,
         disturb=with_other_clock,
     )
     plan = tried_plan(session, session.target(order.target), session.given)

@@ -152,6 +152,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """Of a cross build: those for its platform. `packages` has the builder's."""
     glibc: str = ""
     """Of a cross build for Linux: the oldest that it runs on."""
+    compiled_for: str = ""
+    """The one prefix in which it works, if there is only one."""
     confidential: dict[str, str] = {}
     """The files that hold a secret, each with where that is from."""
     machine_files: dict[str, str] = {}
@@ -167,6 +169,9 @@ class Manifest(Struct, frozen=True, kw_only=True):
         assert self.wheel
         toolkit = f".cu{self.cuda.toolkit.replace('.', '')}" if self.cuda else ""
         return f"{self.wheel.version}+{self.backend}{toolkit}.k{self.key[:8]}"
+
+    def can_be_in(self, prefix: Path) -> bool:
+        return not self.compiled_for or Path(self.compiled_for).resolve() == prefix.resolve()
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"

@@ -5,6 +5,7 @@ a file is a slot, which gets the real path when the file is put in place. In a b
 string ends early, or, where the code may know its length, the path is padded with leading slashes.
 """
 
+import os
 from collections.abc import Sequence
 from mmap import mmap
 
@@ -23,6 +24,10 @@ def stand_in_name(parent: str) -> str:
 
 
 PLACEHOLDER = f"{ROOT}/{stand_in_name(str(ROOT))}".encode()
+
+
+def padded_path(path: str) -> str:
+    return os.fsdecode(os.fsencode(path).rjust(LENGTH, b"/"))
 
 
 def find_slots(content: bytes | mmap) -> tuple[int, ...]:

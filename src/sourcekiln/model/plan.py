@@ -83,6 +83,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     inputs: Mapping[Stage, Inputs]
     """All that each stage's result depends on, in words that a person can compare."""
     notes: tuple[str, ...] = ()
+    compiled_for: str = ""
+    """With `fixed_prefix`: the prefix of its stack."""
     tools: tuple[PinnedPart, ...] = ()
     """Files that the build system pinned for its own use. They are no part of the source."""
     prebuilt: tuple[PinnedPart, ...] = ()

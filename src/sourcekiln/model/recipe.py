@@ -198,6 +198,8 @@ class Build(Struct, frozen=True, kw_only=True):
     harmless_paths: Sequence[str] = ()
     """Patterns for installed files that mention the build's folders and do not need them. No note names these."""
     after_install: Sequence[Step] = ()
+    fixed_prefix: bool = False
+    """Compile for the very prefix that it is installed in, and not for a stand-in. It cannot be moved then."""
     device_code: bool = True
     """On CUDA, whether the install must hold code for the requested architectures."""
     public_packages: Sequence[str] = ()

@@ -44,6 +44,7 @@ class Workspace(Struct, frozen=True):
     launcher: str | None = None
     """A script to put in front of the compiler, where ccache alone will not do."""
     cross: Cross | None = None
+    fixed_prefix: str = ""
 
     @property
     def libraries(self) -> PurePosixPath:
@@ -89,12 +90,17 @@ class Workspace(Struct, frozen=True):
         if not isinstance(value, PurePosixPath) or not value.is_relative_to(ROOT):
             return str(value)
         if value.is_relative_to(PREFIX) and os.name != "nt":
-            return str(PurePosixPath(self.install_prefix) / value.relative_to(PREFIX))
+            return str(PurePosixPath(self.stand_in) / value.relative_to(PREFIX))
         return str(value) if self.sandbox else self.real(value).as_posix()
 
     @property
     def install_prefix(self) -> str:
-        """What a project is told that its prefix is. It leads to the staged install, but for Windows."""
+        """What a project is told that its prefix is."""
+        return self.fixed_prefix or self.stand_in
+
+    @property
+    def stand_in(self) -> str:
+        """For the prefix. It leads to the staged install, but for Windows."""
         return str(PREFIX) if os.name == "nt" else f"{self.seen(ROOT)}/{stand_in_name(self.seen(ROOT))}"
 
     def expand(self, text: str) -> str:

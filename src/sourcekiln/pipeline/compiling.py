@@ -12,7 +12,7 @@ from sourcekiln.artifacts.prefix import copy_install
 from sourcekiln.build import kept_objects
 from sourcekiln.build.profile import Profile
 from sourcekiln.build.runner import Runner
-from sourcekiln.build.unlisted_inputs import unlisted_inputs
+from sourcekiln.build.unlisted_inputs import programs_named, unlisted_inputs
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.buildsystems.downloads import require_asked_for
 from sourcekiln.checks.gate import check_features, check_portable, missing_submodules
@@ -110,7 +110,7 @@ def _gather_dependencies(plan: Plan, space: Workspace) -> None:
     staged = [(staged_prefix(each.work), each.recipe.name) for each in plan.stack()[:-1]]
     installs = [(read_manifest_file(manifest_path(*each)), each[0]) for each in staged]
     # The sandbox shows the folder read-only, so hard links are safe there.
-    copy_install(installs, folder, space.seen(DEPENDENCIES), link=bool(space.sandbox))
+    copy_install(installs, folder, space.seen(DEPENDENCIES), link=bool(space.sandbox), for_a_build=True)
 
 
 def build(plan: Plan, space: Workspace, jobs: int | None) -> str:
@@ -127,6 +127,7 @@ def build(plan: Plan, space: Workspace, jobs: int | None) -> str:
         with suppress(KilnError, OSError):  # it only saves time
             kept_objects.keep(runner.space, _for_objects(plan, layout), started)
     if not plan.is_isolated:
+        included += [] if space.toolchain else programs_named(space.real(SOURCE), space.environment["PATH"])
         read = machine_files.named_by(space, plan.home, system.commands_run(runner.space), included)
         for dependency in plan.dependencies:
             read |= work_tree.read_of_the_machine(dependency, "install")

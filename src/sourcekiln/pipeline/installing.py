@@ -13,6 +13,7 @@ from sourcekiln import files
 from sourcekiln.accelerators import accelerator_of
 from sourcekiln.artifacts.libraries import Bundler
 from sourcekiln.artifacts.relocate import relocate, require_inside_prefix
+from sourcekiln.artifacts.spoilt_prefix import require_whole_prefix
 from sourcekiln.artifacts.static_libraries import is_thin, neutralise_stamps
 from sourcekiln.artifacts.windows_names import require_windows_names
 from sourcekiln.build.runner import Runner
@@ -22,7 +23,7 @@ from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.manifest import manifest_path
 from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREFIX, ROOT, Build, Value
-from sourcekiln.model.workspace import Workspace
+from sourcekiln.model.workspace import LOGS, Workspace
 from sourcekiln.pipeline import recording, stand_in_prefix
 from sourcekiln.pipeline.components import record_components
 from sourcekiln.pipeline.public_packages import add_public_packages
@@ -83,6 +84,9 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
     unstripped, components = strip_bundled(space, bundler), record_components(store, plan, space, bundler)
     wheel = builder.wheel_of(space, plan)
     manifest = recording.manifest_of(plan, bundler, components, modes, unrelocated, wheel, unstripped)
+    require_whole_prefix(
+        bundler.prefix, manifest, plan.build, space.real(LOGS / "build.log").read_text(errors="replace")
+    )
     files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), manifest.encode())
 
 

@@ -70,8 +70,8 @@ def manifest_of(
     paths = {name: prefix / name for name in sorted(name for name, _ in files.statuses(prefix))}
     records = {name: _record(path, modes.get(name), bundled=path in bundler.bundled) for name, path in paths.items()}
     records |= {n: replace(records[n], unstripped=unstripped[path]) for n, path in paths.items() if path in unstripped}
-    confidential = confidential_files(plan, prefix, records)
-    for name in confidential:
+    confidential = confidential_files(plan, prefix, records, modes.keys() - records.keys())
+    for name in confidential.keys() & records.keys():
         if any(records[name].sha256 in member.private_files for member in plan.stack()):
             records[name] = replace(records[name], private_mode=records[name].mode & stat.S_IRWXU)
     return Manifest(
@@ -96,6 +96,7 @@ def manifest_of(
         wheel=wheel,
         platform=plan.variant.platform,
         components=components,
+        compiled_for=plan.compiled_for,
         machine_files=work_tree.read_of_the_machine(plan, "build"),
         confidential=confidential,
         files=records,

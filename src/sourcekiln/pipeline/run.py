@@ -12,6 +12,7 @@ from sourcekiln import actions, files, report
 from sourcekiln.accelerators import accelerator_of
 from sourcekiln.artifacts import interpreter
 from sourcekiln.artifacts.prefix import put_in_place, was_interrupted
+from sourcekiln.artifacts.spoilt_prefix import REMEDY, padded_c_programs
 from sourcekiln.build.jobs import default_jobs
 from sourcekiln.build.runner import CommandFailed, end_orphans
 from sourcekiln.errors import KilnError, first_few
@@ -134,7 +135,7 @@ class Pipeline:
     def workspace(self, plan: Plan) -> Workspace:
         verbose = self._session.options.get("verbose", False)
         space = environment.open_workspace(self._store, plan.toolchain, plan.work, verbose=verbose)
-        space = environment.with_header_layout(space, plan.key("install"))
+        space = environment.with_header_layout(replace(space, fixed_prefix=plan.compiled_for), plan.key("install"))
         space = accelerator_of(plan.variant.backend).prepare(plan.variant, space)
         space = environment.with_dependencies(space) if plan.dependencies else space
         space = environment.with_variables(space, {name: space.expand(text) for name, text in plan.build.env.items()})
@@ -303,7 +304,9 @@ class Pipeline:
         staged = [(self._staged_manifest(member), staged_prefix(member.work)) for member in plan.stack()]
         earlier = [read_manifest(plan.prefix, manifest.recipe) for manifest, _ in staged]
         work_tree.mark_proven(plan, "")
-        placed = put_in_place(plan.prefix, staged, self._hashes)
+        placed = put_in_place(
+            plan.prefix, staged, self._hashes, is_its_own=plan.prefix.parent == plan.project / "install"
+        )
         for member, manifest in zip(plan.stack(), placed, strict=True):
             if work_tree.is_vouched(member.work, manifest.key):
                 trust.vouch(plan.home, plan.prefix, manifest)
@@ -313,6 +316,11 @@ class Pipeline:
             if named := [f"{name} ({path})" for name, path in manifest.unrelocated.items()]:
                 report.note(
                     f"these files of {manifest.target} name a folder that only the build had: {first_few(named, 20)}"
+                )
+        for manifest, folder in staged:
+            if padded := padded_c_programs(folder, manifest):
+                report.note(
+                    f"slashes pad the prefix to 320 bytes in {first_few(padded)}; if that is too long for it, {REMEDY}"
                 )
         for fault in {
             each for manifest in read_manifests(plan.prefix) for each in broken_dependencies(plan.prefix, manifest)

@@ -87,6 +87,7 @@ def _check_files(prefix: Path, manifest: Manifest) -> Check:
     faults = [
         *([f"missing or changed: {first_few(damaged)}"] if damaged else []),
         *broken_dependencies(prefix, manifest),
+        *(f"{each.target} works only in {each.compiled_for}" for each in stack if not each.can_be_in(prefix)),
     ]
     if faults:
         return Check("files", "failed", "; ".join(faults))

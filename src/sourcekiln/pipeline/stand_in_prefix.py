@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sourcekiln import files
 from sourcekiln.model.placeholder import stand_in_name
-from sourcekiln.model.recipe import PREFIX, ROOT
+from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, ROOT
 from sourcekiln.model.workspace import Workspace
 
 EARLY = "installed-early"
@@ -42,11 +42,15 @@ def installing(space: Workspace) -> Iterator[None]:
     before_install(space)
     shutil.copytree(space.root / EARLY, staged, symlinks=True)
     _point_at(space, staged)
-    _link(link := stage / space.install_prefix.lstrip("/"), staged)
+    # A dependency ends up in the same prefix, so a plugin may be installed into one of its folders.
+    links = [stage / each.lstrip("/") for each in {space.stand_in, space.install_prefix, space.seen(DEPENDENCIES)}]
+    for link in links:
+        _link(link, staged)
     try:
         yield
     finally:
         before_install(space)
-        link.unlink(missing_ok=True)
-        with suppress(OSError):
-            os.removedirs(link.parent)
+        for link in links:
+            link.unlink(missing_ok=True)
+            with suppress(OSError):
+                os.removedirs(link.parent)

@@ -36,11 +36,13 @@ def make_plan(session: Session, target: Target, given: Options) -> Plan:
     plans: dict[str, Plan] = {}
     for wanted in resolve(session, target, given, session.machine).stack():
         below = tuple(plans[each.target.name] for each in wanted.dependencies)
-        plans[wanted.target.name] = _pin(session, wanted, below)
+        plans[wanted.target.name] = _pin(
+            session, wanted, below, session.compiled_for or str(session.prefix_for(target))
+        )
     return plans[target.name]
 
 
-def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Plan:
+def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...], stacks_prefix: str) -> Plan:
     store, pins, machine, target = session.store, session.pins, session.machine, wanted.target
     variant, specs, locks = wanted.variant, wanted.specs, target.recipe.locks
     text = UsersText(session, target.recipe, variant, wanted.build, wanted.defines)
@@ -99,6 +101,7 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...]) -> Pl
         prefix=prefix,
         work=session.work_for(target),
         inputs={},
+        compiled_for=stacks_prefix if wanted.build.fixed_prefix else "",
         notes=tuple(dict.fromkeys([*notes, *isolation_notes, *(n for d in dependencies for n in d.notes)])),
     )
     tools = build_system_named(plan.build.build_system).pin_tools(store, pins, plan)

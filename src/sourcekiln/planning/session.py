@@ -58,7 +58,9 @@ class Session:
     memory: Memory = field(default_factory=Memory)
     also_never_source: frozenset[Path] = frozenset()
     downloads_home: Path | None = None
-    """For the second build of `reproduce`, as the next is: another KILN_HOME, whose downloads serve."""
+    """For the second build of `reproduce`, as the next two are: another KILN_HOME, whose downloads serve."""
+    compiled_for: str = ""
+    """The first build's prefix."""
     disturb: Callable[[Workspace], Workspace] | None = None
     """Changes what must not matter."""
 

@@ -1,8 +1,9 @@
 """All the free text in a target's settings, what of it is secret, and how it enters a record."""
 
 import shlex
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from sourcekiln import redaction, user_files
 from sourcekiln.model.plan import Plan
@@ -90,6 +91,10 @@ def private_files(plan: Plan) -> dict[str, Path]:
     for folder in plan.folders.values():
         regular = {name: sha256 for name, (kind, sha256) in folder.listing.items() if kind != "link"}
         closed = {name for name in regular if user_files.is_private(f"{folder.path}/{name}")}
+        holders = map(PurePosixPath, {name.rpartition("/")[0] for name in regular})
+        parents = {str(each) for holder in holders for each in (holder, *holder.parents)}
+        shut = tuple(f"{name}/" for name in parents - {"."} if not (folder.path / name).stat().st_mode & stat.S_IXOTH)
+        closed |= {name for name in regular if name.startswith(shut)}
         if 2 * len(closed) <= len(regular):
             public = {sha256 for name, sha256 in regular.items() if name not in closed} if closed else set()
             found |= {regular[name]: folder.path / name for name in sorted(closed) if regular[name] not in public}

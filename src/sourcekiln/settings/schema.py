@@ -62,6 +62,7 @@ class RecipeTable(_RecipeOptions, frozen=True):
     public_packages: list[str] = []
     build_packages: list[str] = []
     native_cpu: bool = False
+    fixed_prefix: bool = False
     smoke_project: str | None = None
     backends: dict[str, BackendTable] = {}
     options: dict[str, str | bool | list[str]] = {}

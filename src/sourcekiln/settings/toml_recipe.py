@@ -86,6 +86,7 @@ def _build(name: str, version: str, table: RecipeTable, base: Recipe | None, pro
         before_configure=[*build.before_configure, *(CommandStep(tuple(c)) for c in table.before_configure)],
         after_install=[*build.after_install, *(CommandStep(tuple(c)) for c in table.after_install)],
         device_code=next(x for x in (own.device_code, table.device_code, build.device_code) if x is not None),
+        fixed_prefix=build.fixed_prefix or table.fixed_prefix,
         native_cpu=build.native_cpu or table.native_cpu,
         smoke_project=project / table.smoke_project if table.smoke_project else build.smoke_project,
         smoke=[*build.smoke, *([Smoke(smoke[0], tuple(smoke), variant.backend != "cpu")] if smoke else [])],

@@ -27,7 +27,7 @@ def generations_of(folder: Path, times: Mapping[str, float]) -> dict[str, int]:
     """Of the files that are not USUAL."""
     rules = remade_from(times, lambda name: (folder / name).read_text(errors="replace"))
     compiled = {name for name in times if name.endswith(_COMPILED)}
-    compiled |= {name for name in rules if _is_a_program(folder / name)}
+    compiled |= {name for name in rules if is_a_program(folder / name)}
     made = {name: origins - compiled for name, origins in rules.items() if name not in compiled}
     outdated = sorted({times[name] for name, origins in made.items() if any(times[n] > times[name] for n in origins)})
     related = {*made, *(name for origins in made.values() for name in origins)}
@@ -35,7 +35,9 @@ def generations_of(folder: Path, times: Mapping[str, float]) -> dict[str, int]:
     return later | dict.fromkeys(compiled, COMPILED)
 
 
-def _is_a_program(path: Path) -> bool:
+def is_a_program(path: Path) -> bool:
+    if not path.is_file():
+        return False
     with path.open("rb") as stream:
         return stream.read(4) in _STARTS_OF_PROGRAMS
 

@@ -79,13 +79,20 @@ class _OnTheWeb(SharedFolder):
             self._has_failed = True
             raise
 
-    def _start_of(self, name: str) -> bytes | None:
+    def _start_of(self, name: str, size: int | None = None) -> bytes | None:
+        """None if it is not there, or is said to have another `size`."""
         from sourcekiln.store import http
 
         def attempt() -> bytes | None:
             with http.asking(f"{self._location}/{name}") as answer:
                 if not answer.ok and answer.status_code != 404:
                     raise http.refusal(answer)
+                if (
+                    size
+                    and answer.raw.length_remaining not in (None, size)
+                    and "Content-Encoding" not in answer.headers
+                ):
+                    return None
                 return (
                     stall.answered(lambda: next(answer.iter_content(_COMPARED), b""), stall.SECONDS)
                     if answer.ok
@@ -120,5 +127,5 @@ class _OnTheWeb(SharedFolder):
         with self._in_reach():
             http.retried(attempt)
         with file.open("rb") as content:
-            if not (kept := self._start_of(name)) or kept != content.read(len(kept)):
-                raise KilnError("the server accepted the upload, but does not give it back; it may want a login")
+            if not (kept := self._start_of(name, file.stat().st_size)) or kept != content.read(len(kept)):
+                raise KilnError("the server accepted the upload, but does not give it back whole; it may want a login")

@@ -67,6 +67,8 @@ def _write_archive(call: Call, prefix: Path, stack: list[Manifest], output: Path
     name = re.sub(r"[^\w.+-]", "_", f"{manifest.target}-{manifest.version}-{manifest.platform}-{manifest.key[:8]}")
     if not manifest.components:
         report.note("this install has no record of its licences and components; `kiln install` adds it")
+    if fixed := next((each for each in stack if each.compiled_for), None):
+        report.note(f"{fixed.target} has a fixed prefix, so this package works only in {fixed.compiled_for}")
     if manifest.toolchain == "system":
         report.note("this was built with the machine's own toolchain, and may need that machine's libraries")
     if call.flags.smoke_only:

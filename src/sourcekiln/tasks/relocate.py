@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sourcekiln.artifacts.moved import relocate_in_place
-from sourcekiln.errors import UsageError
+from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.manifest import read_manifests
 from sourcekiln.tasks.call import Call, Outcome
 
@@ -22,4 +22,8 @@ def relocate(call: Call) -> Relocated:
     manifests = read_manifests(prefix)
     if not manifests:
         raise UsageError(f"{prefix} holds no install of sourcekiln's", "name one with --prefix")
+    if fixed := next((each for each in manifests if not each.can_be_in(prefix)), None):
+        raise KilnError(
+            f"{fixed.target} has a fixed prefix, {fixed.compiled_for}", "move it there, or install it again"
+        )
     return Relocated(prefix, [name for manifest in manifests for name in relocate_in_place(prefix, manifest)])

@@ -50,6 +50,7 @@ class SecondBuild(Struct):
     options: Options
     first_home: str
     never_source: list[str]
+    first_prefix: str
 
 
 class Reproduced(Outcome, frozen=True):
@@ -101,6 +102,8 @@ def _options(call: Call, manifest: Manifest) -> Options:
     options["options"] = {**recorded, **options.get("options", {})}
     if (build_type := inputs.get("build type", inputs.get("define CMAKE_BUILD_TYPE"))) in get_args(BuildType):
         options["build_type"] = cast(BuildType, build_type)
+    if manifest.compiled_for:
+        options["prefix"] = manifest.compiled_for
     if manifest.glibc:
         options["glibc"] = manifest.glibc
     if manifest.cuda:
@@ -143,7 +146,12 @@ def _build_again(call: Call, plan: Plan, options: Options, folder: Path) -> Path
     other |= {"binary_cache": "", "remote_ccache": "", "platform": plan.subject.platform}
     never_source = sorted(map(str, plan.unhashed))
     order = SecondBuild(
-        str(session.settings.project), plan.target, options | other, str(session.store.home), never_source
+        str(session.settings.project),
+        plan.target,
+        options | other,
+        str(session.store.home),
+        never_source,
+        str(plan.prefix),
     )
     (folder / "order.json").write_bytes(msgspec.json.encode(order))
     report.say(f"{plan.target}: building again, with another KILN_HOME, prefix, clock, zone, locale, umask and jobs")

@@ -1,6 +1,8 @@
 """Having a chosen toolchain on this machine, whole."""
 
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 from sourcekiln import report
@@ -30,7 +32,19 @@ def prepare(store: Store, toolchain: Toolchain) -> Path | None:
     """Install what a build will need. Returns the locked toolchain's folder."""
     if toolchain.helpers and (toolchain.sandboxed or toolchain.locked):
         conda.install(store, toolchain.helpers)
-    return conda.install(store, toolchain.packages, _seen_at(toolchain), toolchain.linked) if toolchain.locked else None
+    if not toolchain.locked:
+        return None
+    folder = conda.install(store, toolchain.packages, _seen_at(toolchain), toolchain.linked)
+    _let_ar_read_lto(folder)
+    return folder
+
+
+def _let_ar_read_lto(folder: Path) -> None:
+    plugins = folder / "lib/bfd-plugins"
+    for plugin in sorted(folder.glob("libexec/gcc/*/*/liblto_plugin.so"))[:1]:
+        with suppress(FileExistsError, PermissionError):
+            plugins.mkdir(exist_ok=True)
+            (plugins / plugin.name).symlink_to(os.path.relpath(plugin, plugins))
 
 
 def discard_damaged(store: Store, toolchain: Toolchain) -> bool:

@@ -26,7 +26,7 @@ _ABSENT = "absent"
 
 
 def named_by(space: Workspace, home: Path, commands: Iterable[str], included: Iterable[str]) -> dict[str, str]:
-    """`included` are the files that the source names by an absolute path."""
+    """`included` are further files, which the source names."""
     headers, libraries = ([], []) if space.toolchain else _searched(space)
     paths, linked = {*headers, *included}, {*_ALWAYS_LINKED}
     named: set[tuple[str, str, str]] = set()

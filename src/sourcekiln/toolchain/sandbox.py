@@ -1,11 +1,12 @@
 """Builds under bubblewrap: fixed paths, no network and, with the locked toolchain, nothing of the host's."""
 
+import os
 import shutil
 import sys
 from functools import cache
 from pathlib import Path
 
-from sourcekiln import process
+from sourcekiln import files, process
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, ROOT, TOOLCHAIN
 from sourcekiln.toolchain.conda import own_triple
 from sourcekiln.toolchain.wrappers import WRAPPERS
@@ -44,6 +45,13 @@ def network_options(*, locked: bool) -> tuple[str, ...]:
     return _WITH_NETWORK if locked else _WITH_NETWORK[:1]
 
 
+def _accounts(work: Path) -> Path:
+    """The builder is called root there, so that `install -o root` works and no user's name gets into a build."""
+    files.write_script(work / "etc/passwd", f"root:x:{os.getuid()}:{os.getgid()}::/tmp:/bin/sh\n")
+    files.write_script(work / "etc/group", "".join(f"{name}:x:{os.getgid()}:\n" for name in ("root", "bin", "wheel")))
+    return work / "etc"
+
+
 def entry_command(bwrap: Path, work: Path, toolchain: Path | None, ccache: Path) -> list[str]:
     command = [bwrap, *_NAMESPACES, "--bind", work, ROOT, "--bind", ccache, CCACHE]
     command += ["--ro-bind-try", work / DEPENDENCIES.name, DEPENDENCIES]
@@ -52,6 +60,9 @@ def entry_command(bwrap: Path, work: Path, toolchain: Path | None, ccache: Path)
         glibc = TOOLCHAIN / own_triple() / "sysroot/lib64"
         command += ["--ro-bind", toolchain, TOOLCHAIN, "--bind", work / "tmp", "/tmp"]
         command += [word for link in ("/bin", "/usr/bin") for word in ("--symlink", TOOLCHAIN / "bin", link)]
+        command += [
+            word for name in ("passwd", "group") for word in ("--ro-bind", _accounts(work) / name, f"/etc/{name}")
+        ]
         command += [word for link in ("/sbin", "/usr/sbin") for word in ("--symlink", WRAPPERS, link)]  # for ldconfig
         command += [word for link in ("/lib", "/lib64") for word in ("--symlink", glibc, link)]
     else:

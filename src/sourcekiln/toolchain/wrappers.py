@@ -71,20 +71,21 @@ def with_wrappers(
     words = {"linking": linking, "first": shlex.join(first), "last": shlex.join(last)}
     real_path = f"PATH={shlex.quote(environment['PATH'])}"  # or a compiler named `gcc` would be the wrapper again
     scripts = {"ldconfig": _LDCONFIG.format(real=shlex.quote(_real_ldconfig(space)))}
+    scripts |= {name: f'#!/bin/sh\nexec cc -std={name} "$@"\n' for name in ("c89", "c99")}
     for variable in _NAMES.keys() & environment.keys():
         names, compiler = _NAMES[variable], environment[variable]
         compiler = shlex.quote(compiler) if os.path.isabs(compiler) else compiler  # noqa: PTH117
         if variable == "FC":  # ccache does not know its modules, and it does not search C's folders
             if space.real(modules := DEPENDENCIES / "include").is_dir():
                 compiler += f" -I{shlex.quote(space.seen(modules))}"
+            if "gfortran" in compiler:
+                compiler += " -ffree-line-length-none"  # for the long stand-in for the prefix
             environment |= dict.fromkeys(("F77", "F90"), names[0])
         else:
             compiler = f"{shlex.quote(space.launcher or space.ccache or 'env')} {compiler}"
-        added = [
-            _UNLESS_GIVEN.format(text=shlex.quote(f" {' '.join(flags[name])} "), words=shlex.join(flags[name]))
-            for name in _FLAGS[variable]
-            if flags.get(name)
-        ]
+        added = _adding(flags, _FLAGS[variable])
+        if variable == "CC" and flags.get("CXXFLAGS"):
+            added.append(f'case " $* " in *.cc" "* | *.c[px][px]" "*) {_adding(flags, ["CXXFLAGS"])[0]} ;; esac')
         log = shlex.quote(space.seen(COMPILES_LOG))
         script = _COMPILER.format(log=log, compiler=f"env {real_path} {compiler}", asked="\n".join(added), **words)
         scripts |= dict.fromkeys([*names, *([f"{space.cross.triple}-{names[1]}"] if space.cross else [])], script)
@@ -100,6 +101,11 @@ def with_wrappers(
         files.write_script(space.real(WRAPPERS) / name, script)
     environment["PATH"] = f"{space.seen(WRAPPERS)}{os.pathsep}{environment['PATH']}"
     return replace(space, environment=environment)
+
+
+def _adding(flags: Mapping[str, list[str]], names: Sequence[str]) -> list[str]:
+    given = filter(None, map(flags.get, names))
+    return [_UNLESS_GIVEN.format(text=shlex.quote(f" {' '.join(each)} "), words=shlex.join(each)) for each in given]
 
 
 def _real_ldconfig(space: Workspace) -> str:
