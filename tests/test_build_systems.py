@@ -4,6 +4,8 @@ import pytest
 from client import output_of, write_tree
 from small_projects import AUTOTOOLS, CMAKE, HAND_WRITTEN, MAKE, MESON, USER
 
+from sourcekiln.planning.guessing import guess_recipe
+
 KINDS = {
     "meson": (MESON, "meson", {"defines": {"loud": True}}, {"defines": {"lout": True}}),
     "autotools": (AUTOTOOLS, "autotools", {"configure-args": ["--enable-loud"]}, {"configure-args": ["--enable-lout"]}),
@@ -103,3 +105,10 @@ def test_add_pins_an_archive_and_a_repository(project, repository, tmp_path):
     project.kiln("lock", "--check")
     project.kiln("install", "cloned-cpu")
     assert project.says(project.prefix("cloned-cpu")) == "plain 41"
+
+
+def test_add_takes_debians_build_system_where_its_patches_touch_another(tmp_path):
+    both = write_tree(tmp_path, AUTOTOOLS | CMAKE | {"debian/rules": "%:\n\tdh $@\n"})
+    assert guess_recipe(both, [])["build-system"] == "cmake"
+    write_tree(both, {"debian/patches/fix": "--- a/CMakeLists.txt\n+++ b/CMakeLists.txt\n"})
+    assert guess_recipe(both, [])["build-system"] == "autotools"

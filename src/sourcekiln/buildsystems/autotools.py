@@ -46,7 +46,7 @@ class Autotools(Makefiles):
         space, top = runner.space, top_of(plan)
         self.begin(runner, plan)
         folder = space.real(top)
-        if _needs_autoreconf(folder):
+        if needs_autoreconf(folder):
             runner.run([*_IN_FOLDER, top, "autoreconf", "--force", "--install"])
         _renew_config_sub(runner)
         script = next(folder / name for name in _SCRIPTS if (folder / name).is_file())
@@ -93,7 +93,7 @@ def _cross_arguments(space: Workspace, script: bytes) -> list[str]:
     return [each for each in usual if "".join(each.partition("=")[:2]).encode() in script]
 
 
-def _needs_autoreconf(folder: Path) -> bool:
+def needs_autoreconf(folder: Path) -> bool:
     """Make would ask for the very Automake that the authors had, or in "maintainer mode" do nothing."""
     if not any((folder / name).is_file() for name in _SCRIPTS):
         return True

@@ -26,7 +26,7 @@ def remove_leftovers(runner: Runner, plan: Plan, top: PurePosixPath) -> None:
     compiled = {name for name, status in found.items() if file_times.was_compiled(status)}
     is_configured = "config.status" in found
     # A release may ship files that `clean` removes, and that only its authors' tools can make.
-    if not (plan.folders or is_configured or _has_own_objects(compiled, set(found))):
+    if not (any(each.folder for each in plan.parts) or is_configured or _has_own_objects(compiled, set(found))):
         return
     listed = {name for goal in ("clean", "distclean") for name in _removed_by(runner, top, goal)} & found.keys()
     if listed and not is_configured:

@@ -191,6 +191,8 @@ class Pipeline:
                     report.note(f"a compiler ran out of memory; going on with {self.jobs(plan)} job(s)")
                 # Reading a whole toolchain takes seconds, so it is suspected only after a failure.
                 elif not installing.discard_damaged(self._store, plan.toolchain):
+                    if any(each.debian and (plan.root / "src/debian/patches").is_dir() for each in plan.parts):
+                        failure.remedy += "\nDebian's patches may suit only the build system that debian/rules uses"
                     raise
 
     def _run_stale_stages(self, plan: Plan, goal: Stage, budget: "Budget | None") -> None:
