@@ -110,3 +110,9 @@ def test_mistakes_with_keys_are_named(signing_project, keys):
         assert expected in signing_project.kiln("install", *arguments, status=2).stderr
     said = signing_project.kiln("clean", "build", "--remote-ccache", "http://127.0.0.1:9/").stderr
     assert "remote-ccache is not used" in said
+
+
+def test_a_build_through_the_remote_compiler_cache_is_not_signed(project, server, keys):
+    project.demo()
+    project.kiln("install", "--remote-ccache", server.url)
+    assert "is refused" in project.kiln("package", "--signing-key", keys[0], status=1).stderr

@@ -77,11 +77,7 @@ class Makefiles(BuildSystem):
 
     def _goals(self, runner: Runner, plan: Plan) -> set[str]:
         """Those that the makefile itself has a rule for. A file or a built-in rule makes no goal."""
-        asking = [
-            *self._make(runner, plan),
-            "-pqr",
-            "kiln-none",
-        ]
+        asking = [*self._make(runner, plan), "-pqr", "kiln-none"]
         rules = re.findall(r"(?m)^(# Not a target:\n)?([\w.%-]+)::?(?!=)(.*)((?:\n[#\t].*)*)", runner.output(asking))
         return {goal for no_target, goal, needs, about in rules if not no_target and (needs.strip() or "\n\t" in about)}
 

@@ -125,7 +125,8 @@ def build(plan: Plan, space: Workspace, jobs: int | None) -> str:
         system.build(runner, plan, jobs)
     finally:
         with suppress(KilnError, OSError):  # it only saves time
-            kept_objects.keep(runner.space, _for_objects(plan, layout), started)
+            if "CCACHE_REMOTE_STORAGE" not in space.environment:  # or a signed build could get unsigned objects
+                kept_objects.keep(runner.space, _for_objects(plan, layout), started)
     if not plan.is_isolated:
         included += [] if space.toolchain else programs_named(space.real(SOURCE), space.environment["PATH"])
         read = machine_files.named_by(space, plan.home, system.commands_run(runner.space), included)

@@ -11,13 +11,16 @@ from sourcekiln.planning.session import Session
 from sourcekiln.toolchain import sandbox
 
 
+def remote_ccache(session: Session) -> str | None:
+    return None if session.options.get("trusted_keys") else session.options.get("remote_ccache")
+
+
 def with_other_machines(session: Session, plan: Plan, space: Workspace, local_jobs: int) -> tuple[Workspace, int]:
     """Returns the workspace that uses them, and the jobs that they add."""
     options, slots = session.options, 0
-    remote, workers = options.get("remote_ccache"), options.get("workers")
-    if remote and options.get("trusted_keys"):
+    remote, workers = remote_ccache(session), options.get("workers")
+    if options.get("remote_ccache") and not remote:
         report.note("remote-ccache is not used, because trusted-keys is set and its files have no signatures")
-        remote = None
     if not (remote or workers):
         return space, slots
     if session.store.network == "off":

@@ -51,9 +51,9 @@ def _configure(work: Work) -> str:
 
 def _build(work: Work) -> str:
     from sourcekiln.pipeline import compiling
-    from sourcekiln.pipeline.other_machines import with_other_machines
+    from sourcekiln.pipeline.other_machines import remote_ccache, with_other_machines
 
-    with work_tree.running(work.plan, "build"):
+    with work_tree.running(work.plan, "build", takes_unsigned_files=bool(remote_ccache(work.session))):
         space, slots = with_other_machines(work.session, work.plan, work.open_workspace(), work.jobs)
         alone: AbstractContextManager[tuple[Workspace, int | None]] = nullcontext((space, work.jobs))
         with work.budget.for_compiling(work.plan, space, work.jobs) if work.budget else alone as (shared, jobs):

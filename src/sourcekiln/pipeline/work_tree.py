@@ -181,11 +181,12 @@ def _in_use(plan: Plan) -> Iterator[_State]:
 
 
 @contextmanager
-def running(plan: Plan, stage: Stage) -> Iterator[None]:
+def running(plan: Plan, stage: Stage, *, takes_unsigned_files: bool = False) -> Iterator[None]:
     """Around configure, build and install."""
     forget(plan, *(_ORDER[_ORDER.index(stage) : -1] if stage != "install" else [stage]))
     with _in_use(plan) as state:
         before = state.source
+        state.vouched &= not takes_unsigned_files
         if stage == "configure":
             note_read_of_the_machine(plan, "build", {})
             state.seal = ""
@@ -252,7 +253,7 @@ def is_shareable(work: Path, key: str) -> bool:
 
 
 def is_vouched(work: Path, key: str) -> bool:
-    """Whether the staged install owes nothing to an unsigned entry of a binary cache."""
+    """Whether the staged install owes nothing to an unsigned file from a cache."""
     return _holds(work, _VOUCHED, key) and (work / "stamps/install.json").exists()
 
 
