@@ -52,7 +52,7 @@ class History:
             **{f"edit {name}": partial(self.edit, token, name) for token, name in edited.items()},
             **{f"fail at {stage}": partial(self.fail, stage) for stage in stages},
             **{f"kill at {stage}": partial(self.kill, stage) for stage in stages},
-            "kill at patch": partial(self.die_at, "src.new", 1),
+            "kill at patch": partial(self.die_at, "patch.json", 1),
             "kill while placing": partial(self.die_at, ".kiln-arriving", 3),
             "kill while sharing": partial(self.die_at, str(cache), 2),
             "kill at a stamp": partial(self.die_at, "stamps", 12),

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,13 +46,20 @@ def unlisted_inputs(folders: list[Path]) -> Unlisted:
     paths: dict[str, list[str]] = {}
     included: set[bytes] = set()
     absolute: set[bytes] = set()
-    for path in (f"{folder}/{name}" for folder in folders for name, _ in sorted(files.statuses(folder))):
-        if Path(path).is_file():
+    for path, status in (
+        (f"{each}/{name}", status) for each in folders for name, status in sorted(files.statuses(each))
+    ):
+        if stat.S_ISREG(status.st_mode) or Path(path).is_file():
             paths.setdefault(path.rpartition("/")[2], []).append(path)
-            content = Path(path).read_bytes() if path.lower().endswith(_COMPILED) else b""
+            content = _content(path) if path.lower().endswith(_COMPILED) else b""
             included.update(_BY_THE_ASSEMBLER.findall(content) if b".include" in content else ())
             absolute.update(_BY_FULL_PATH.findall(content) if any(s in content for s in _SIGNS_OF_A_FULL_PATH) else ())
     return Unlisted(_hash_of(included, paths), sorted(map(files.text_of, absolute)))
+
+
+def _content(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123  (pathlib would double the time for a large tree)
+        return stream.read()
 
 
 def programs_named(source: Path, path: str) -> list[str]:

@@ -20,6 +20,7 @@ from sourcekiln.withheld import Secret, marked, readable
 Stage = Literal["patch", "configure", "build", "install"]
 Inputs = dict[str, str]
 EDIT = "the edit"
+CONTENTS = "contents of"
 
 
 class LiveFolder(Struct, frozen=True):

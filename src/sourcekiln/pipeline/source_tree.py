@@ -23,11 +23,24 @@ def take_snapshots(store: Store, plan: Plan) -> None:
         take_snapshot(folder, _snapshot_of(plan, label), store.home)
 
 
+def _plain_folder(plan: Plan) -> str | None:
+    """The label of the one folder that is the whole source as it stands."""
+    first = plan.parts[0]
+    is_whole = len(plan.parts) == 1 and first.part.subfolder == first.part.destination == "."
+    is_plain = first.folder and is_whole and not (first.pulls or plan.pinned_patches)
+    return EDIT if plan.edited else first.part.name if is_plain else None
+
+
 def lay_out(store: Store, plan: Plan) -> None:
     snapshots = {label: replace(folder, path=_snapshot_of(plan, label)) for label, folder in plan.folders.items()}
+    plain = _plain_folder(plan)
+    if plain and work_tree.differs_only_in_contents(plan):
+        with work_tree.replacing_source(plan) as source:
+            take_snapshot(snapshots[plain], source, store.home)
+        return
     new = files.fresh_folder(plan.root / "src.new")
-    if plan.edited:
-        copy_folder(snapshots[EDIT], new)
+    if plain:
+        copy_folder(snapshots[plain], new)
     else:
         assemble(store, plan.parts, plan.pinned_patches, new, snapshots)
     folder, wanted = plan.build.project_folder, build_system_named(plan.build.build_system).project_files
@@ -36,4 +49,6 @@ def lay_out(store: Store, plan: Plan) -> None:
             f"the source of {plan.target} has no {Path(folder, wanted[0])}",
             "name its `build-system`, or its `folder` (also called `cmake-folder`); `kiln add` finds both",
         )
-    work_tree.replace_source(plan, new)
+    with work_tree.replacing_source(plan) as source:
+        files.remove_tree(source)
+        new.rename(source)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from sourcekiln import files, report
 from sourcekiln.errors import first_few
-from sourcekiln.model.plan import Inputs, Plan, Stage, differences
+from sourcekiln.model.plan import CONTENTS, Inputs, Plan, Stage, differences
 from sourcekiln.model.workspace import staged_prefix
 from sourcekiln.pipeline.stand_in_prefix import EARLY
 from sourcekiln.toolchain import machine_files, work_root
@@ -129,14 +129,21 @@ def has_pristine_source(plan: Plan) -> bool:
     return state.pristine and not state.busy and state.source == _marks(plan.root / "src")
 
 
-def replace_source(plan: Plan, new: Path) -> None:
+def differs_only_in_contents(plan: Plan) -> bool:
+    """Whether the source is as it was laid out, and has the very files that the plan's has."""
+    done = _done(plan, "patch")
+    changes = differences(done, plan.inputs["patch"]) if done else []
+    return bool(changes) and all(change.startswith(CONTENTS) for change in changes) and has_pristine_source(plan)
+
+
+@contextmanager
+def replacing_source(plan: Plan) -> Iterator[Path]:
     forget(plan, "patch", "configure", "build")
     keep_changes_by_hand(work_root.owner(plan.root) or plan.work)
     if plan.root != plan.work:
         work_root.take_over(plan.root, plan.work)
     (plan.work / _STATE).unlink(missing_ok=True)
-    files.remove_tree(plan.root / "src")
-    new.rename(plan.root / "src")
+    yield plan.root / "src"
     kept_at = plan.project / "edits" / f"{plan.target}.kept"
     _save(plan, _State(str(plan.root / "src"), str(kept_at), _marks(plan.root / "src"), pristine=True))
     _write_stamp(plan, "patch")

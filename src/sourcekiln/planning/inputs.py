@@ -13,7 +13,7 @@ from sourcekiln import files
 from sourcekiln.accelerators import accelerator_of
 from sourcekiln.errors import first_few
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.plan import Inputs, LiveFolder, Plan, Stage, Toolchain
+from sourcekiln.model.plan import CONTENTS, Inputs, LiveFolder, Plan, Stage, Toolchain
 from sourcekiln.model.recipe import Build, Recipe, Variant
 from sourcekiln.model.target import Target
 from sourcekiln.planning.users_text import UsersText
@@ -101,7 +101,7 @@ def folder_inputs(folders: Mapping[str, LiveFolder]) -> Inputs:
     for label, folder in folders.items():
         kinds = sorted((name, kind if kind != "link" else content) for name, (kind, content) in folder.listing.items())
         inputs[f"layout of {label}"] = files.digest([*kinds, *folder.empty_folders])[:16]
-        inputs[f"contents of {label}"] = tree_hash(folder.listing)
+        inputs[f"{CONTENTS} {label}"] = tree_hash(folder.listing)
         if folder.generations:
             inputs[f"files to make again in {label}"] = files.digest(folder.generations)[:16]
     return inputs

@@ -42,8 +42,12 @@ def is_a_program(path: Path) -> bool:
         return stream.read(4) in _STARTS_OF_PROGRAMS
 
 
+def time_of(generation: int) -> int:
+    return files.EPOCH + generation * _SECONDS
+
+
 def set_generation(paths: Iterable[Path | str], generation: int) -> None:
-    time = files.EPOCH + generation * _SECONDS
+    time = time_of(generation)
     for path in paths:
         if os.utime in os.supports_follow_symlinks:
             os.utime(path, (time, time), follow_symlinks=False)
@@ -61,7 +65,7 @@ def settle(tree: Path, *, keep_order: bool) -> None:
 
 
 def was_compiled(status: os.stat_result) -> bool:
-    return status.st_mtime == files.EPOCH + COMPILED * _SECONDS
+    return status.st_mtime == time_of(COMPILED)
 
 
 def is_newly_written(status: os.stat_result) -> bool:

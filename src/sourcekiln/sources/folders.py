@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -131,19 +131,29 @@ def copy_folder(folder: LiveFolder, destination: Path) -> None:
     _copy_listed(folder.path, dict(folder.listing), destination)
     for name in folder.empty_folders:
         (destination / name).mkdir(parents=True, exist_ok=True)
-    for name in folder.listing:
-        file_times.set_generation([f"{destination}/{name}"], folder.generations.get(name, file_times.USUAL))
+    _set_times(folder, folder.listing, destination)
+
+
+def _set_times(folder: LiveFolder, names: Iterable[str], copy: Path) -> None:
+    for name in names:
+        file_times.set_generation([f"{copy}/{name}"], folder.generations.get(name, file_times.USUAL))
 
 
 def take_snapshot(folder: LiveFolder, snapshot: Path, home: Path) -> LiveFolder:
     """Make `snapshot` hold exactly the listed files. Only those that differ from the last snapshot are copied."""
     snapshot.mkdir(parents=True, exist_ok=True)
     hashes = KnownHashes(home, snapshot)
-    held = _listing(snapshot, files.statuses(snapshot), hashes)
+    found = dict(files.statuses(snapshot))
+    held = _listing(snapshot, iter(found.items()), hashes)
     if held.keys() - folder.listing.keys():  # a folder may have become a file, or be left empty
         held = {}
         files.fresh_folder(snapshot)
-    wanted = {name: record for name, record in folder.listing.items() if held.get(name) != record}
+    wanted = {
+        name: record
+        for name, record in folder.listing.items()
+        if held.get(name) != record
+        or found[name].st_mtime != file_times.time_of(folder.generations.get(name, file_times.USUAL))
+    }
     for name in wanted.keys() & held.keys():
         (snapshot / name).unlink()
     try:
@@ -153,6 +163,7 @@ def take_snapshot(folder: LiveFolder, snapshot: Path, home: Path) -> LiveFolder:
     for name in wanted.keys() & folder.sizes.keys():
         if (snapshot / name).stat().st_size > folder.sizes[name]:  # a log, which may be this run's own
             os.truncate(snapshot / name, folder.sizes[name])
+    _set_times(folder, wanted, snapshot)
     arrived = _listing(snapshot, ((name, os.lstat(f"{snapshot}/{name}")) for name in wanted), hashes)
     if changed := [f"{folder.path}/{name}" for name in wanted if arrived.get(name) != wanted[name]]:
         raise _changed(changed)

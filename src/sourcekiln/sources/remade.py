@@ -43,21 +43,31 @@ def remade_from(names: Collection[str], read: Callable[[str], str]) -> dict[str,
     found: dict[str, set[str]] = {}
     matches: dict[str, list[str]] = {}
 
+    by_suffix: dict[str, list[str]] = {}
+    for name in paths:
+        by_suffix.setdefault(name.rpartition(".")[2], []).append(name)
+
     def present(word: str) -> list[str]:
+        if "*" not in word:
+            return [word] if word in paths else []
         if word not in matches:
-            matches[word] = matching(paths, word) if "*" in word else [word] if word in paths else []
+            suffix = word.rpartition(".")[2]
+            matches[word] = matching(by_suffix.get(suffix, ()) if suffix.isalnum() else paths, word)
         return matches[word]
 
     for targets, needs in _rules(f"{text}\n{_WELL_KNOWN}"):
+        stemmed = [
+            (word.partition("%"), name) for word in needs if "%" in word for name in present(word.replace("%", "*"))
+        ]
+        others = {name for word in needs if "%" not in word for name in present(word)}
         for target in targets:
-            start, is_pattern, end = target.partition("%")
-            for made in present(target.replace("%", "*")):
-                stem = made[len(start) : len(made) - len(end)]
-                stemmed = [word.replace("%", stem) for word in needs if "%" in word]
-                if is_pattern and stemmed and not any(map(present, stemmed)):
-                    continue
-                others = [word for word in needs if "%" not in word]
-                found.setdefault(made, set()).update(name for word in (*stemmed, *others) for name in present(word))
+            if "%" in target and any("%" in word for word in needs):
+                for (start, _, end), origin in stemmed:
+                    if (made := target.replace("%", origin[len(start) : len(origin) - len(end)])) in paths:
+                        found.setdefault(made, set()).update([origin, *others])
+            else:
+                for made in present(target.replace("%", "*")):
+                    found.setdefault(made, set()).update(others, (origin for _, origin in stemmed))
     for made, origins in found.items():
         if any(name.endswith(".pyx") for name in origins):  # Cython follows its own includes
             origins.update(present("*.px[di]*"))
