@@ -9,12 +9,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 from measuring import KILN, Cost, Figures, cost_of, run
-from replay import replay
 
-from sourcekiln.build.profile import step_seconds
+from sourcekiln.commands.profile import step_seconds
 from sourcekiln.model.recipe import as_text
 from sourcekiln.pipeline.compiling import place_tools
-from sourcekiln.pipeline.run import Pipeline
+from sourcekiln.pipeline.run import advance
+from sourcekiln.pipeline.workspaces import workspace_of
 from sourcekiln.planning.planner import make_plan
 from sourcekiln.planning.session import Session
 
@@ -43,9 +43,8 @@ def _plain_build(project: Path, home: Path, target: str) -> tuple[Cost, Path]:
     with patch.dict(os.environ, KILN_HOME=str(home)):
         session = Session(project, {"sandbox": "off"})
         plan = make_plan(session, session.registry.target(target), session.given)
-        pipeline = Pipeline(session, plan)
-        pipeline.advance("patch")
-        space = pipeline.workspace(plan)
+        advance(session, plan, "patch")
+        space = workspace_of(session, plan)
         place_tools(session.store, plan, space)
     ours = re.compile("CCACHE_.*|.*_LAUNCHER|CFLAGS|CXXFLAGS|GLIBC_TUNABLES")
     environment = {name: value for name, value in space.environment.items() if not ours.fullmatch(name)}
@@ -114,9 +113,6 @@ def opencv_build(folder: Path) -> Figures:
 def opencv_cuda_build(folder: Path) -> Figures:
     target, home = "opencv-cuda", folder / "cold/home"
     cold = _cold_build(folder / "cold", target)
-    (build,) = home.glob(f"work/*/{target}/build")
-    seconds = step_seconds((build / ".ninja_log").read_text().splitlines())
-    replayed = replay((build / "build.ninja").read_text(), seconds, next(home.glob("toolchains/*/bin/ninja")), folder)
     plain, ninja_log = _plain_build(folder / "plain", home, target)
     costs = {"plain CMake and Ninja": _against(plain, plain), "cold": _against(cold, plain)}
-    return costs | replayed | _profile(ninja_log)
+    return costs | _profile(ninja_log)

@@ -21,10 +21,11 @@ from sourcekiln.accelerators.cuda.toolkits import shipped_toolkits
 from sourcekiln.buildsystems import NAMES, build_system_named
 from sourcekiln.errors import KilnError, unknown_name
 from sourcekiln.model.lock import Package, Pool, read_lock, write_lock
-from sourcekiln.model.platforms import CROSS, DEFAULT_GLIBC, GLIBCS
 from sourcekiln.model.recipe import CUDA_BACKENDS, Backend
-from sourcekiln.planning.crossing import split_specs
 from sourcekiln.planning.session import Session
+from sourcekiln.platforms import CROSS, platform_for
+from sourcekiln.platforms.cross import Cross
+from sourcekiln.platforms.qemu import GLIBCS
 from sourcekiln.store.blobs import Store
 from sourcekiln.toolchain import conda, packages
 
@@ -82,7 +83,9 @@ def wanted_locks(session: Session) -> dict[str, tuple[Path, Pools]]:
 
 def cross_pools(store: Store, platform: str, recipe: Recipe | None, kept: Mapping[str, Pool]) -> list[Pool]:
     """The builder's tools and the linked packages, filed under the platform that is built for."""
-    tools = [*packages.base_specs(PLATFORM), *packages.cross_specs(platform)]
+    cross = platform_for(platform, PLATFORM)
+    assert isinstance(cross, Cross)
+    tools = [*packages.base_specs(PLATFORM), *cross.tools]
     base = packages.shipped_pool(platform, tools, [packages.BASE_LOCKS]) if recipe else None
     shared = packages.closure(base, tools) if base else packages.shared_pins(packages.base_specs(PLATFORM))
     is_linux = platform.startswith("linux-")
@@ -93,20 +96,20 @@ def cross_pools(store: Store, platform: str, recipe: Recipe | None, kept: Mappin
         options = {name: option.default for name, option in recipe.options.items()}
         variant = replace(variant, version=recipe.version, options=options, python=PYTHON if is_linux else None)
         build, more = recipe.build(variant), []
-    wanted["tools"], linked = split_specs(variant, build, packages.base_specs(PLATFORM), more)
+    wanted["tools"], linked = cross.specs("", variant, build, [*packages.base_specs(PLATFORM), *more])
     for toolkit in arm.wheels() if is_linux else ():
-        wanted[f"tools, cuda {toolkit}"], _ = split_specs(variant, build, toolkit_specs(PLATFORM, toolkit))
+        wanted[f"tools, cuda {toolkit}"], _ = cross.specs("", variant, build, toolkit_specs(PLATFORM, toolkit))
     pools = [solved(store, name, specs, kept.get(name), shared) for name, specs in wanted.items()]
 
     def alone(name: str, runs_on: str, specs: Sequence[str], keep: Sequence[Package], glibc: str) -> Pool:
         old = kept.get(name)
         return old if old and set(old.specs) == set(specs) else conda.solve(store, name, runs_on, specs, keep, glibc)
 
-    base = packages.shipped_pool(platform, packages.linked_base_specs(platform), [packages.BASE_LOCKS])
+    base = packages.shipped_pool(platform, cross.linked_base, [packages.BASE_LOCKS])
     keep = [*map(Package.parse, base.packages)] if base and recipe else []
     pools.append(alone("linked", platform, linked, keep, GLIBCS[0]))
     for glibc in GLIBCS if is_linux and not recipe else ():
-        if glibc != DEFAULT_GLIBC:
+        if glibc != conda.DEFAULT_GLIBC:
             pools.append(alone(f"with glibc {glibc}", PLATFORM, [f"sysroot_{platform}={glibc}"], (), glibc))
     return [replace(pool, platform=platform) for pool in pools]
 

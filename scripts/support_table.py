@@ -21,7 +21,8 @@ from typing import Any
 import msgspec
 import tomli_w
 
-from sourcekiln import Check, devices
+from sourcekiln import Check
+from sourcekiln.accelerators import device_for
 from sourcekiln.frontend.arguments import parse
 from sourcekiln.model.manifest import Manifest, read_manifest, read_manifests
 from sourcekiln.model.options import BuildOptions, build_options
@@ -73,8 +74,8 @@ def record(arguments: list[str]) -> Run:
     session = Session(Path.cwd(), options)
     found = session.target(target)
     run = checked(result, read_manifest(session.prefix_for(found), found.recipe.name))
-    if run.cuda and not (run.device or run.emulator) and (driver := devices.cuda_driver()):
-        run.device = driver.cards[0].name
+    if run.cuda and not (run.device or run.emulator) and (cards := device_for(found.backend).found_on(session.machine)):
+        run.device = cards[0].name
     return run
 
 

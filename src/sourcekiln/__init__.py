@@ -1,9 +1,18 @@
-"""Reproducible source builds. These names are for writing recipes; `sourcekiln.api` has the stages."""
+"""Reproducible source builds. These names are for writing recipes; `sourcekiln.api` has the tasks."""
 
-from sourcekiln.errors import KilnError, UsageError, unknown_name
+from sourcekiln.errors import KilnError, UsageError, WrongToolkit, unknown_name
 from sourcekiln.model.check import Check
+from sourcekiln.model.cmake_meanings import (
+    Draft,
+    IsArchitectures,
+    IsBackend,
+    IsOption,
+    IsSetting,
+    Meaning,
+    is_on,
+    ptx_only,
+)
 from sourcekiln.model.cuda import Architectures, Cuda
-from sourcekiln.model.meanings import Draft, IsArchitectures, IsBackend, IsOption, IsSetting, Meaning, is_on, ptx_only
 from sourcekiln.model.recipe import (
     BUILD,
     CUDA_BACKENDS,
@@ -67,6 +76,7 @@ __all__ = [
     "Value",
     "Variant",
     "Wheel",
+    "WrongToolkit",
     "is_on",
     "ptx_only",
     "unknown_name",

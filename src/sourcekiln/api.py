@@ -1,23 +1,23 @@
 """Every task as a plain function, for people who write their own.
 
-Each takes a target (by default the project's), the folder to find the project from (by default the
-current one), a reporter for what would go to stderr, and the options of the command line as keywords.
+Each takes a target (by default the project's), and the options of the command line as keywords. Two more are `project`,
+the folder to find the project from (by default the current one), and a `reporter` for what would go to stderr.
 Each raises KilnError. Where a task has a result and has failed all the same, the error holds it as `result`.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar, Unpack, cast
+from typing import Any, TypedDict, TypeVar, Unpack, cast
 
 from sourcekiln import report
 from sourcekiln.checks.junit import write_junit
-from sourcekiln.model.check import Check, Finding
-from sourcekiln.model.options import Flags, Options, SharedOptions
-from sourcekiln.model.plan import Plan
-from sourcekiln.pipeline.smoke import SmokeFailed
+from sourcekiln.model.check import Check
+from sourcekiln.model.options import FLAGS, Flags, Options, SharedOptions
+from sourcekiln.plan import Plan
 from sourcekiln.planning.session import Session
-from sourcekiln.report import Reporter
+from sourcekiln.proof.install_checks import SmokeFailed as SmokeFailed
+from sourcekiln.report import Reporter as Reporter
 from sourcekiln.tasks.add import Added
 from sourcekiln.tasks.building import Advanced
 from sourcekiln.tasks.call import Call, Checked, Outcome
@@ -31,7 +31,7 @@ from sourcekiln.tasks.ide import EditorFiles
 from sourcekiln.tasks.import_line import Imported
 from sourcekiln.tasks.installed import Uninstalled
 from sourcekiln.tasks.lock import Locked
-from sourcekiln.tasks.matrix import Matrix
+from sourcekiln.tasks.matrix import Lists, Matrix
 from sourcekiln.tasks.package import Packaged
 from sourcekiln.tasks.relocate import Relocated
 from sourcekiln.tasks.reproduce import Reproduced
@@ -41,101 +41,35 @@ from sourcekiln.tasks.targets import Targets
 from sourcekiln.tasks.vendor import Vendored
 from sourcekiln.tasks.which import Copies
 
-__all__ = [
-    "Added",
-    "Check",
-    "Cleaned",
-    "Completion",
-    "Copies",
-    "Editing",
-    "EditorFiles",
-    "Environment",
-    "Examined",
-    "Explained",
-    "Exported",
-    "Finding",
-    "Imported",
-    "Locked",
-    "Matrix",
-    "Options",
-    "Outcome",
-    "Packaged",
-    "Plan",
-    "Relocated",
-    "Reporter",
-    "Reproduced",
-    "Result",
-    "SmokeFailed",
-    "Targets",
-    "Uninstalled",
-    "Vendored",
-    "add",
-    "build",
-    "clean",
-    "completion",
-    "configure",
-    "doctor",
-    "edit",
-    "env",
-    "explain",
-    "export",
-    "fetch",
-    "ide",
-    "import_line",
-    "install",
-    "lock",
-    "matrix",
-    "package",
-    "patch",
-    "plan",
-    "relocate",
-    "reproduce",
-    "shell",
-    "smoke",
-    "targets",
-    "test",
-    "uninstall",
-    "vendor",
-    "verify",
-    "which",
-    "worker",
-]
-
 _T = TypeVar("_T", bound=Outcome)
+_File = Path | str | None
 
 
-class Result(NamedTuple):
-    target: str
-    prefix: Path
-    ran: list[str]
-    """The stages that were stale."""
+class _Place(TypedDict, total=False):
+    project: Path | str
+    reporter: Reporter | None
 
 
-def _path(path: Path | str | None) -> Path | None:
-    return None if path is None else Path(path).absolute()
+class _All(Options, _Place, total=False):
+    pass
 
 
-def _call(
-    task: str,
-    target: str | None,
-    project: Path | str,
-    options: Options,
-    flags: Flags | None = None,
-    operand: str | None = None,
-) -> Call:
-    return Call(
-        Session(Path(project), options, builds=task in BUILDING),
-        target,
-        flags or Flags(),
-        operand,
-        [task],
-        all_named=[target] if target else [],
-    )
+class _OfMatrix(SharedOptions, Lists, _Place, total=False):
+    pass
 
 
-def _run(kind: type[_T], call: Call, reporter: Reporter | None) -> _T:
-    with report.to(reporter), plain_errors():
-        outcome = run_task(call.chain[0], call, time.monotonic())
+def _call(task: str, target: str | None, given: Mapping[str, Any], operand: _File = None, **flags: Any) -> Call:
+    options = cast(Options, {name: value for name, value in given.items() if name not in _Place.__annotations__})
+    session = Session(Path(given.get("project", ".")), options, builds=task in BUILDING)
+    flags |= {name: Path(value).absolute() for name, value in flags.items() if value and FLAGS[name].about.is_path}
+    named = [target] if target else []
+    return Call(session, target, Flags(**flags), str(operand) if operand else None, [task], named)
+
+
+def _run(kind: type[_T], task: str, target: str | None, given: Mapping[str, Any], **others: Any) -> _T:
+    call = _call(task, target, given, **others)
+    with report.to(given.get("reporter")), plain_errors():
+        outcome = run_task(task, call, time.monotonic())
         if call.flags.junit and isinstance(outcome, Checked):
             write_junit(call.flags.junit, {outcome.target: outcome.checks})
     if failure := outcome.failure():
@@ -145,315 +79,100 @@ def _run(kind: type[_T], call: Call, reporter: Reporter | None) -> _T:
     return outcome
 
 
-def _advance(call: Call, reporter: Reporter | None) -> Result:
-    ran = _run(Advanced, call, reporter).ran
-    return Result(call.plan.target, call.plan.prefix, ran)
-
-
-def _checks(call: Call, reporter: Reporter | None) -> list[Check]:
-    return _run(Checked, call, reporter).checks
-
-
-def plan(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Plan:
+def plan(target: str | None = None, **options: Unpack[_All]) -> Plan:
     """What a build would use."""
-    call = _call("plan", target, project, options)
-    with report.to(reporter), guarded("plan", call, time.monotonic()):
+    call = _call("plan", target, options)
+    with report.to(options.get("reporter")), guarded("plan", call, time.monotonic()):
         return call.plan
 
 
-def fetch(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Result:
+def fetch(target: str | None = None, **options: Unpack[_All]) -> Advanced:
     """Download and verify the sources and the toolchain."""
-    return _advance(_call("fetch", target, project, options), reporter)
+    return _run(Advanced, "fetch", target, options)
 
 
-def patch(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Result:
+def patch(target: str | None = None, **options: Unpack[_All]) -> Advanced:
     """Unpack the sources, merge the pull requests, apply the patches."""
-    return _advance(_call("patch", target, project, options), reporter)
+    return _run(Advanced, "patch", target, options)
 
 
-def configure(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Result:
+def configure(target: str | None = None, **options: Unpack[_All]) -> Advanced:
     """Configure, and check that this gave what was asked for."""
-    return _advance(_call("configure", target, project, options), reporter)
+    return _run(Advanced, "configure", target, options)
 
 
-def build(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Result:
+def build(target: str | None = None, **options: Unpack[_All]) -> Advanced:
     """Compile."""
-    return _advance(_call("build", target, project, options), reporter)
+    return _run(Advanced, "build", target, options)
 
 
-def install(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Result:
+def install(target: str | None = None, **options: Unpack[_All]) -> Advanced:
     """Put a self-contained install in the prefix."""
-    return _advance(_call("install", target, project, options), reporter)
+    return _run(Advanced, "install", target, options)
 
 
-def smoke(
-    target: str | None = None,
-    *,
-    junit: Path | str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> list[Check]:
+def smoke(target: str | None = None, *, junit: _File = None, **options: Unpack[_All]) -> list[Check]:
     """Prove the install by running it. A failed check raises SmokeFailed, which holds all the checks."""
-    return _checks(_call("smoke", target, project, options, Flags(junit=_path(junit))), reporter)
+    return _run(Checked, "smoke", target, options, junit=junit).checks
 
 
 def test(
-    target: str | None = None,
-    *,
-    filter: str | None = None,
-    junit: Path | str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
+    target: str | None = None, *, filter: str | None = None, junit: _File = None, **options: Unpack[_All]
 ) -> list[Check]:
     """Run the project's own test suite."""
-    return _checks(_call("test", target, project, options, Flags(junit=_path(junit), filter=filter)), reporter)
-
-
-def add(
-    source: Path | str,
-    *,
-    recipe: str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Added:
-    """Look at a project, and append its recipe to kiln.toml."""
-    flags = Flags(recipe=[recipe] if recipe else ())
-    return _run(Added, _call("add", None, project, options, flags, str(source)), reporter)
-
-
-def import_line(
-    file: Path | str,
-    *,
-    recipe: str,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Imported:
-    """The kiln.toml that means the same as the cmake line in a file. `-` is stdin."""
-    return _run(Imported, _call("import", None, project, options, Flags(recipe=[recipe]), str(file)), reporter)
+    return _run(Checked, "test", target, options, filter=filter, junit=junit).checks
 
 
 def verify(
-    target: str | None = None,
-    *,
-    filter: str | None = None,
-    junit: Path | str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
+    target: str | None = None, *, filter: str | None = None, junit: _File = None, **options: Unpack[_All]
 ) -> list[Check]:
-    """The same checks on the install or package at `prefix`, whoever made it."""
-    return _checks(_call("verify", target, project, options, Flags(junit=_path(junit), filter=filter)), reporter)
+    """The checks of `smoke` on the install or package at `prefix`, whoever made it."""
+    return _run(Checked, "verify", target, options, filter=filter, junit=junit).checks
 
 
-def doctor(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Examined:
+def doctor(target: str | None = None, **options: Unpack[_All]) -> Examined:
     """Check this machine for a target, without downloading anything."""
-    return _run(Examined, _call("doctor", target, project, options), reporter)
+    return _run(Examined, "doctor", target, options)
 
 
-def explain(
-    log: Path | str, *, project: Path | str = ".", reporter: Reporter | None = None, **options: Unpack[Options]
-) -> Explained:
-    """The first real error in any build log, and its cause."""
-    return _run(Explained, _call("explain", None, project, options, operand=str(log)), reporter)
-
-
-def which(
-    program: Path | str,
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Copies:
-    """The copies of our libraries in a program's reach; with `python`, those of a module."""
-    return _run(Copies, _call("which", target, project, options, operand=str(program)), reporter)
-
-
-def targets(*, project: Path | str = ".", reporter: Reporter | None = None, **options: Unpack[Options]) -> Targets:
-    """What there is to build."""
-    return _run(Targets, _call("targets", None, project, options), reporter)
-
-
-def matrix(
-    target: str | None = None,
-    *,
-    recipe: Sequence[str] = (),
-    backend: Sequence[str] = (),
-    platform: Sequence[str] = (),
-    versions: Sequence[str] = (),
-    cudas: Sequence[str] = (),
-    cuda_archs: Sequence[str] = (),
-    cross: bool = False,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[SharedOptions],
-) -> Matrix:
-    """The targets as the rows of a GitHub Actions matrix."""
-    return _run(
-        Matrix,
-        _call(
-            "matrix",
-            target,
-            project,
-            cast(Options, options),
-            Flags(
-                recipe=recipe,
-                backend=backend,
-                platform=platform,
-                versions=versions,
-                cudas=cudas,
-                cuda_archs=cuda_archs,
-                cross=cross,
-            ),
-        ),
-        reporter,
-    )
-
-
-def env(
-    target: str | None = None,
-    *,
-    shell: str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Environment:
+def env(target: str | None = None, *, shell: str | None = None, **options: Unpack[_All]) -> Environment:
     """The variables that a consumer needs."""
-    return _run(Environment, _call("env", target, project, options, Flags(shell=shell)), reporter)
+    return _run(Environment, "env", target, options, shell=shell)
 
 
-def completion(*, shell: str | None = None, project: Path | str = ".", reporter: Reporter | None = None) -> Completion:
-    """The code with which a shell completes `kiln`."""
-    return _run(Completion, _call("completion", None, project, {}, Flags(shell=shell)), reporter)
-
-
-def shell(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Outcome:
+def shell(target: str | None = None, **options: Unpack[_All]) -> Outcome:
     """Hand the terminal to a shell in the build environment."""
-    return _run(Outcome, _call("shell", target, project, options), reporter)
+    return _run(Outcome, "shell", target, options)
 
 
-def ide(
-    target: str | None = None,
-    *,
-    output: Path | str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> EditorFiles:
+def ide(target: str | None = None, *, output: _File = None, **options: Unpack[_All]) -> EditorFiles:
     """Write compile_commands.json for an editor, and a script for gdb."""
-    return _run(EditorFiles, _call("ide", target, project, options, Flags(output=_path(output))), reporter)
+    return _run(EditorFiles, "ide", target, options, output=output)
 
 
-def lock(
-    target: str | None = None,
-    *,
-    update: bool = False,
-    check: bool = False,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Locked:
+def lock(target: str | None = None, *, update: bool = False, check: bool = False, **options: Unpack[_All]) -> Locked:
     """Resolve moving names into kiln.lock."""
-    return _run(Locked, _call("lock", target, project, options, Flags(update=update, check=check)), reporter)
+    return _run(Locked, "lock", target, options, update=update, check=check)
 
 
-def vendor(
-    target: str | None = None,
-    *,
-    packages: bool = False,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Vendored:
+def vendor(target: str | None = None, *, packages: bool = False, **options: Unpack[_All]) -> Vendored:
     """Copy what a target needs into vendor/."""
-    return _run(Vendored, _call("vendor", target, project, options, Flags(packages=packages)), reporter)
+    return _run(Vendored, "vendor", target, options, packages=packages)
 
 
-def edit(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Editing:
+def edit(target: str | None = None, **options: Unpack[_All]) -> Editing:
     """Copy the patched source to edits/TARGET, and build from there."""
-    return _run(Editing, _call("edit", target, project, options), reporter)
+    return _run(Editing, "edit", target, options)
 
 
-def export(
-    target: str | None = None,
-    *,
-    output: Path | str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Exported:
+def export(target: str | None = None, *, output: _File = None, **options: Unpack[_All]) -> Exported:
     """Turn the edit into a patch, and end it."""
-    return _run(Exported, _call("export", target, project, options, Flags(output=_path(output))), reporter)
+    return _run(Exported, "export", target, options, output=output)
 
 
-def reproduce(
-    target: str | None = None,
-    *,
-    against: Path | str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Reproduced:
+def reproduce(target: str | None = None, *, against: _File = None, **options: Unpack[_All]) -> Reproduced:
     """Build again elsewhere, without caches, and compare every file."""
-    return _run(Reproduced, _call("reproduce", target, project, options, Flags(against=_path(against))), reporter)
+    return _run(Reproduced, "reproduce", target, options, against=against)
 
 
 def package(
@@ -461,62 +180,68 @@ def package(
     *,
     wheel: bool = False,
     smoke_only: bool = False,
-    output: Path | str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
+    output: _File = None,
+    **options: Unpack[_All],
 ) -> Packaged:
     """Write the install as an archive, or as wheels."""
-    return _run(
-        Packaged,
-        _call("package", target, project, options, Flags(wheel=wheel, smoke_only=smoke_only, output=_path(output))),
-        reporter,
-    )
+    return _run(Packaged, "package", target, options, wheel=wheel, smoke_only=smoke_only, output=output)
 
 
 def worker(
-    target: str | None = None,
-    *,
-    listen: str | None = None,
-    allow: Sequence[str] = (),
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
+    target: str | None = None, *, listen: str | None = None, allow: Sequence[str] = (), **options: Unpack[_All]
 ) -> Outcome:
     """Compile for other machines, until an interrupt or the deadline."""
-    return _run(Outcome, _call("worker", target, project, options, Flags(listen=listen, allow=allow)), reporter)
+    return _run(Outcome, "worker", target, options, listen=listen, allow=allow)
 
 
-def relocate(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Relocated:
+def relocate(target: str | None = None, **options: Unpack[_All]) -> Relocated:
     """Put the path of a moved `prefix` into the files that hold it."""
-    return _run(Relocated, _call("relocate", target, project, options), reporter)
+    return _run(Relocated, "relocate", target, options)
 
 
-def uninstall(
-    target: str | None = None,
-    *,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
-) -> Uninstalled:
+def uninstall(target: str | None = None, **options: Unpack[_All]) -> Uninstalled:
     """Remove an install's own files."""
-    return _run(Uninstalled, _call("uninstall", target, project, options), reporter)
+    return _run(Uninstalled, "uninstall", target, options)
 
 
 def clean(
-    target: str | None = None,
-    *,
-    all: bool = False,
-    limit: str | None = None,
-    project: Path | str = ".",
-    reporter: Reporter | None = None,
-    **options: Unpack[Options],
+    target: str | None = None, *, all: bool = False, limit: str | None = None, **options: Unpack[_All]
 ) -> Cleaned:
     """Remove this project's work trees; with `all`, the caches too."""
-    return _run(Cleaned, _call("clean", target, project, options, Flags(all=all, limit=limit)), reporter)
+    return _run(Cleaned, "clean", target, options, all=all, limit=limit)
+
+
+def add(source: Path | str, *, recipe: str | None = None, **options: Unpack[_All]) -> Added:
+    """Look at a project, and append its recipe to kiln.toml."""
+    return _run(Added, "add", None, options, operand=source, recipe=[recipe] if recipe else ())
+
+
+def import_line(file: Path | str, *, recipe: str, **options: Unpack[_All]) -> Imported:
+    """The kiln.toml that means the same as the cmake line in a file. `-` is stdin."""
+    return _run(Imported, "import", None, options, operand=file, recipe=[recipe])
+
+
+def explain(log: Path | str, **options: Unpack[_All]) -> Explained:
+    """The first real error in any build log, and its cause."""
+    return _run(Explained, "explain", None, options, operand=log)
+
+
+def which(program: Path | str, target: str | None = None, **options: Unpack[_All]) -> Copies:
+    """The copies of our libraries in a program's reach; with `python`, those of a module."""
+    return _run(Copies, "which", target, options, operand=program)
+
+
+def targets(**options: Unpack[_All]) -> Targets:
+    """What there is to build."""
+    return _run(Targets, "targets", None, options)
+
+
+def matrix(target: str | None = None, **options: Unpack[_OfMatrix]) -> Matrix:
+    """The targets as the rows of a GitHub Actions matrix."""
+    lists = {name: value for name, value in options.items() if name in Lists.__annotations__}
+    return _run(Matrix, "matrix", target, {n: value for n, value in options.items() if n not in lists}, **lists)
+
+
+def completion(*, shell: str | None = None, **options: Unpack[_Place]) -> Completion:
+    """The code with which a shell completes `kiln`."""
+    return _run(Completion, "completion", None, options, shell=shell)

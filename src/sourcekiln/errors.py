@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from sourcekiln.redaction import masked
 
@@ -29,6 +30,10 @@ class UsageError(KilnError):
     exit_status = 2
 
 
+class WrongToolkit(UsageError):
+    """A recipe's objection to a release of its device's toolkit. Other releases are then tried."""
+
+
 @contextmanager
 def users_code(what: str) -> Iterator[None]:
     """Whatever is wrong in a recipe is its author's to mend, and needs only its line."""
@@ -37,7 +42,6 @@ def users_code(what: str) -> Iterator[None]:
     except KilnError:
         raise
     except Exception as error:
-        from pathlib import Path
         from traceback import extract_tb
 
         frames = extract_tb(error.__traceback__)

@@ -14,9 +14,9 @@ from contextvars import ContextVar
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from sourcekiln import files, report
+from sourcekiln import files
 from sourcekiln.errors import KilnError
-from sourcekiln.redaction import masked_bytes
+from sourcekiln.redaction import masked_bytes, without_secrets
 
 Arguments = Sequence[str | PurePath]
 Completed = subprocess.CompletedProcess[bytes]
@@ -176,7 +176,7 @@ def stream(
         try:
             while line := child.stdout.readline(_LONGEST_LINE):
                 if b"://" in line:
-                    line = files.bytes_of(report.without_secrets(files.text_of(line)))
+                    line = files.bytes_of(without_secrets(files.text_of(line)))
                 if log:
                     log.write(masked_bytes(line))
                 on_line(line.decode(errors="replace").rstrip())
@@ -242,7 +242,7 @@ def _nameless_file() -> IO[bytes]:
 
 def last_words(result: "subprocess.CompletedProcess[bytes]", lines: int = 8) -> str:
     text = (result.stderr.strip() or result.stdout.strip()).decode(errors="replace")
-    return report.without_secrets("\n".join(text.splitlines()[-lines:]))
+    return without_secrets("\n".join(text.splitlines()[-lines:]))
 
 
 def output(

@@ -11,7 +11,6 @@ from typing import Protocol
 
 from sourcekiln import actions
 from sourcekiln.redaction import masked
-from sourcekiln.redaction import without_secrets as without_secrets
 
 _SECONDS_BETWEEN_PLAIN_LINES = 15
 _WITH_OWN_ESTIMATE = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]"

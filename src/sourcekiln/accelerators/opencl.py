@@ -1,22 +1,37 @@
 """OpenCL, whose kernels are compiled when they run."""
 
-from collections.abc import Iterator
+import ctypes
+from collections.abc import Sequence
+from functools import cache
 
-from sourcekiln.accelerators.protocol import Accelerator
-from sourcekiln.model.check import Finding
+from sourcekiln.accelerators import drivers
+from sourcekiln.accelerators.protocol import Device, Found
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.plan import Plan
+
+_ANY_TYPE, _DEVICE_NAME, _MOST = ctypes.c_uint64(0xFFFFFFFF), 0x102B, 16
 
 
-class OpenCl(Accelerator):
+@cache
+def _devices() -> list[Found]:
+    library = drivers.load("libOpenCL.so.1", "OpenCL.dll")
+    platforms, devices, count = (ctypes.c_void_p * _MOST)(), (ctypes.c_void_p * _MOST)(), ctypes.c_uint()
+    if library is None or library.clGetPlatformIDs(_MOST, platforms, ctypes.byref(count)):
+        return []
+    found, name = [], ctypes.create_string_buffer(1024)
+    for platform in platforms[: count.value]:
+        if not library.clGetDeviceIDs(ctypes.c_void_p(platform), _ANY_TYPE, _MOST, devices, ctypes.byref(count)):
+            for device in devices[: count.value]:
+                library.clGetDeviceInfo(ctypes.c_void_p(device), _DEVICE_NAME, ctypes.c_size_t(len(name)), name, None)
+                found.append(Found(name.value.decode(errors="replace")))
+    return found
+
+
+class OpenCl(Device):
     name = "OpenCL"
+    signs_of_absence = "CL_(PLATFORM|DEVICE)_NOT_FOUND"
+    variables = "OCL_ICD_.*|OPENCV_OPENCL_DEVICE"
+    device_files = ("dri", "kfd", "nvidia*")
+    emulators = ("Wine",)
 
-    def can_run(self, machine: Machine) -> bool:
-        return machine.has_opencl_device()
-
-    def check_machine(self, plan: Plan, machine: Machine) -> Iterator[Finding]:
-        if not self.can_run(machine):
-            yield Finding("device", "info", "this machine has no OpenCL device, so kernel checks will be not-run")
-
-
-accelerator = OpenCl()
+    def found_on(self, machine: Machine) -> Sequence[Found]:
+        return machine.probe(_devices) or ()

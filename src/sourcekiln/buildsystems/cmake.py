@@ -7,16 +7,20 @@ from pathlib import Path, PurePosixPath
 from types import MappingProxyType
 
 from sourcekiln import files, report
-from sourcekiln.build import ninja
-from sourcekiln.build.runner import CommandFailed, Runner
+from sourcekiln.accelerators.protocol import Device
 from sourcekiln.buildsystems import cmake_downloads, cmake_leftovers
 from sourcekiln.buildsystems.protocol import BuildSystem
 from sourcekiln.checks.selection import select
+from sourcekiln.commands import ninja
+from sourcekiln.commands.runner import CommandFailed, Runner
 from sourcekiln.errors import KilnError, UsageError, nearest
 from sourcekiln.model.check import Check
-from sourcekiln.model.plan import Plan
+from sourcekiln.model.cmake_meanings import CMAKES_OWN
+from sourcekiln.model.options import OPTIONS
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, ROOT, SOURCE, Value, Variant, as_text
 from sourcekiln.model.workspace import SCRATCH, STAGE, Workspace
+from sourcekiln.plan import Plan
+from sourcekiln.platforms.protocol import Platform
 from sourcekiln.toolchain.environment import with_variables
 from sourcekiln.toolchain.wrappers import words_of
 
@@ -24,25 +28,18 @@ _UNUSED_HEADING = "Manually-specified variables were not used by the project"
 _FLAGS = {
     **dict.fromkeys(("CFLAGS", "CMAKE_C_FLAGS"), "C_COMPILER"),
     **dict.fromkeys(("CXXFLAGS", "CMAKE_CXX_FLAGS"), "CXX_COMPILER"),
-    "CMAKE_CUDA_FLAGS": "CUDA_COMPILER",
     "CPPFLAGS": "C_COMPILER|CXX_COMPILER",
     "LDFLAGS": r"\w+?_(?:EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)_LINKER",
 }
 """Each with the rules that take it."""
-_LANGUAGES = ("C", "CXX", "CUDA")
+_LANGUAGES = ("C", "CXX")
 
 
 class CMake(BuildSystem):
     project_files = ("CMakeLists.txt",)
     programs = ("cmake", "ninja")
     quotes_paths = True
-    reserved = MappingProxyType(
-        {
-            "CMAKE_INSTALL_PREFIX": "--prefix",
-            "CMAKE_BUILD_TYPE": "--build-type",
-            "CMAKE_CUDA_ARCHITECTURES": "--cuda-arch",
-        }
-    )
+    reserved = MappingProxyType({name: f"--{OPTIONS[each.option].flag}" for name, each in CMAKES_OWN.items()})
 
     def recognise(self, folder: Path) -> dict[str, object] | None:
         """A file without project() is part of a larger one. One that lists a lost file yields to a configure script."""
@@ -53,19 +50,9 @@ class CMake(BuildSystem):
             return None
         return {} if re.search(r"(?im)^\s*(project|cmake_minimum_required)\s*\(", text) else None
 
-    def standard_defines(self, variant: Variant) -> dict[str, Value]:
-        defines: dict[str, Value] = {"CMAKE_BUILD_TYPE": variant.build_type, "CMAKE_INSTALL_LIBDIR": "lib"}
-        if variant.platform.startswith("osx-"):
-            defines |= {
-                "CMAKE_INSTALL_RPATH": "@loader_path;@loader_path/../lib",
-                "CMAKE_INSTALL_RPATH_USE_LINK_PATH": True,
-            }
-        elif not variant.locked:  # the machine's libraries stay where they are, and must be found there
-            defines |= {"CMAKE_INSTALL_RPATH": "$ORIGIN;$ORIGIN/../lib", "CMAKE_INSTALL_RPATH_USE_LINK_PATH": True}
-        if variant.cuda:
-            defines["CMAKE_CUDA_ARCHITECTURES"] = variant.cuda.architectures.for_cmake()
-            defines["CMAKE_CUDA_RUNTIME_LIBRARY"] = "Shared"
-        return defines
+    def standard_defines(self, variant: Variant, device: Device, platform: Platform) -> dict[str, Value]:
+        usual = {"CMAKE_BUILD_TYPE": variant.build_type, "CMAKE_INSTALL_LIBDIR": "lib"}
+        return {**usual, **platform.cmake_defines(locked=variant.locked), **device.cmake_defines()}
 
     def prepare(self, space: Workspace, plan: Plan) -> Workspace:
         """CMake itself passes over CPPFLAGS, and a Fortran compiler over C's folders."""
@@ -75,21 +62,19 @@ class CMake(BuildSystem):
         return with_variables(space, {name: flags for name, flags in added.items() if flags})
 
     def configure(self, runner: Runner, plan: Plan) -> None:
-        cmake_leftovers.remove_built(runner.space.real(SOURCE / plan.build.project_folder))
+        cmake_leftovers.remove_built(runner.space.real(SOURCE / plan.build.folder))
         try:
-            unread = configure_project(runner, SOURCE / plan.build.project_folder, BUILD, _defines(runner.space, plan))
+            unread = configure_project(runner, SOURCE / plan.build.folder, BUILD, _defines(runner.space, plan))
         except CommandFailed as failure:
             raise _explained(failure, runner, plan) from None
         if typos := sorted(plan.user_defines.intersection(unread)):
             close = nearest(typos[0], _cached_names(runner.space.real(BUILD)))
             raise UsageError(
-                f"{plan.target}'s CMake files never read {', '.join(typos)}",
+                f"{plan.name}'s CMake files never read {', '.join(typos)}",
                 f"did you mean {close}?" if close else "leave it out, or check its name",
             )
         _require_flags(runner.space, plan)
-        cmake_leftovers.renew_configured(
-            runner.space.real(SOURCE / plan.build.project_folder), runner.space.real(BUILD)
-        )
+        cmake_leftovers.renew_configured(runner.space.real(SOURCE / plan.build.folder), runner.space.real(BUILD))
 
     def build(self, runner: Runner, plan: Plan, jobs: int | None) -> None:
         try:
@@ -146,15 +131,16 @@ class CMake(BuildSystem):
 
 def _require_flags(space: Workspace, plan: Plan) -> None:
     """A project that sets CMAKE_C_FLAGS outright drops the user's. One that drops a single flag means to."""
-    asked = {name: str(value) for name, value in {**plan.build.env, **plan.defines}.items() if name in _FLAGS}
+    taken_by = _FLAGS | {f"CMAKE_{each.language}_FLAGS": f"{each.language}_COMPILER" for each in space.device_compilers}
+    asked = {name: str(value) for name, value in {**plan.build.env, **plan.defines}.items() if name in taken_by}
     asked = {name: text for name, text in asked.items() if name in plan.build.env or name in plan.user_defines}
     rules = files.text_of(space.real(BUILD / "build.ninja").read_bytes()) if asked else ""
     for name, text in asked.items():
-        steps = " ".join(re.findall(rf"(?m)^build .*: (?:{_FLAGS[name]})_.*((?:\n  .*)*)", rules))
+        steps = " ".join(re.findall(rf"(?m)^build .*: (?:{taken_by[name]})_.*((?:\n  .*)*)", rules))
         words = re.findall(r"(?<!\S)[-/][\w+./-]+", " ".join(words_of(name, space.expand(text))))
         if steps and words and not any(word in steps for word in words):
             raise UsageError(
-                f"{name} reaches no command of {plan.target}: its CMake files, or a definition, replace those flags",
+                f"{name} reaches no command of {plan.name}: its CMake files, or a definition, replace those flags",
                 "use the project's own option for that, or patch the line that sets them",
             )
 
@@ -164,7 +150,7 @@ def _defines(space: Workspace, plan: Plan) -> dict[str, Value]:
 
 
 def _explained(failure: CommandFailed, runner: Runner, plan: Plan) -> KilnError:
-    command = _command(runner.space, SOURCE / plan.build.project_folder, BUILD, _defines(runner.space, plan))
+    command = _command(runner.space, SOURCE / plan.build.folder, BUILD, _defines(runner.space, plan))
     return cmake_downloads.explained(failure, runner, plan, command)
 
 
@@ -179,9 +165,10 @@ def workspace_defines(space: Workspace) -> dict[str, str]:
     """What every project gets. They follow from the toolchain and the isolation, which are in the key."""
     defines = {"CMAKE_MAKE_PROGRAM": space.program("ninja")} if space.programs else {}
     if space.ccache:
-        defines |= {f"CMAKE_{language}_COMPILER_LAUNCHER": space.ccache for language in _LANGUAGES}
+        languages = (*_LANGUAGES, *(each.language for each in space.device_compilers))
+        defines |= {f"CMAKE_{language}_COMPILER_LAUNCHER": space.ccache for language in languages}
     if space.launcher:
-        defines |= {f"CMAKE_{language}_COMPILER_LAUNCHER": space.launcher for language in _LANGUAGES[:2]}
+        defines |= {f"CMAKE_{language}_COMPILER_LAUNCHER": space.launcher for language in _LANGUAGES}
     if space.toolchain and not space.sandbox:
         defines["CMAKE_IGNORE_PREFIX_PATH"] = "/;/usr;/usr/local;/opt"
         defines["CMAKE_INSTALL_SO_NO_EXE"] = "0"  # or libraries get another mode on Debian's kin
@@ -215,7 +202,7 @@ def _cached_names(build: Path) -> list[str]:
 
 def build_project(runner: Runner, build: PurePosixPath, jobs: int | None) -> None:
     parallel = ["--parallel", str(jobs)] if jobs else []
-    ninja.build(runner, build, [runner.space.program("cmake"), "--build", build, *parallel, "--"])
+    ninja.build(runner, build, [runner.space.program("cmake"), "--build", build, *parallel])
 
 
 def install_project(runner: Runner, build: PurePosixPath) -> None:

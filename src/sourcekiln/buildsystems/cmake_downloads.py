@@ -7,12 +7,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from sourcekiln import files
-from sourcekiln.build.runner import CommandFailed, Runner
 from sourcekiln.buildsystems.downloads import Origins, unpinned
+from sourcekiln.commands.runner import CommandFailed, Runner
 from sourcekiln.errors import KilnError
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import Value
 from sourcekiln.model.workspace import SCRATCH, Workspace
+from sourcekiln.plan import Plan
 
 _HOOK, _TRACE = SCRATCH / "downloads.cmake", SCRATCH / "trace.json"
 _DECLARING = ("fetchcontent_declare", "fetchcontent_populate", "externalproject_add")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sourcekiln import files
 from sourcekiln.errors import KilnError, UsageError, first_few, nearest
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import DOWNLOADS
+from sourcekiln.plan import Plan
 from sourcekiln.redaction import public_url
 from sourcekiln.sources.remade import is_makefile
 
@@ -31,7 +31,7 @@ def unpinned(plan: Plan, wanted: Mapping[str, Origins], log: object) -> KilnErro
             shown = {key: public_url(value) if "://" in value else value for key, value in table.items() if value}
             lines += [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in shown.items()]
     return KilnError(
-        f"{plan.target} needs {first_few(wanted, 20)}, which is not pinned, and a build may not download it",
+        f"{plan.name} needs {first_few(wanted, 20)}, which is not pinned, and a build may not download it",
         "\n".join(["pin it as a source: add these lines to kiln.toml", *lines, f"# the whole log is {log}"]),
     )
 
@@ -51,7 +51,7 @@ def require_asked_for(plan: Plan, source: Path, log: str) -> None:
         if name.lower() not in map(str.lower, known):
             close = nearest(name, known)
             raise UsageError(
-                f"{plan.target} never asks for a download named {name}",
+                f"{plan.name} never asks for a download named {name}",
                 f"did you mean {close}?" if close else "give it the name that the project declares, or leave it out",
             )
 

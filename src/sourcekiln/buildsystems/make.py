@@ -5,12 +5,12 @@ from pathlib import Path
 from types import MappingProxyType
 
 from sourcekiln import files
-from sourcekiln.build.runner import Runner
 from sourcekiln.buildsystems.makefiles import Makefiles, is_set_outright
+from sourcekiln.commands.runner import Runner
 from sourcekiln.errors import KilnError, UsageError, nearest
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, PREFIX, SOURCE
 from sourcekiln.model.workspace import Workspace
+from sourcekiln.plan import Plan
 from sourcekiln.toolchain.wrappers import FLAG_VARIABLES
 
 _PREFIXES = ("PREFIX", "prefix")
@@ -46,13 +46,13 @@ class Make(Makefiles):
         if typos := sorted(plan.user_defines - known - _READ_BY_MAKE):
             close = nearest(typos[0], known)
             raise UsageError(
-                f"{plan.target}'s makefiles never read {', '.join(typos)}",
+                f"{plan.name}'s makefiles never read {', '.join(typos)}",
                 f"did you mean {close}?" if close else "leave it out, or check its name",
             )
         for name in sorted(plan.build.env.keys() - plan.defines.keys() - _READ_BY_MAKE - {"PATH"}):
             if is_set_outright(name, text):
                 raise UsageError(
-                    f"{plan.target}'s makefiles set {name} themselves, so its value in `env` would not count",
+                    f"{plan.name}'s makefiles set {name} themselves, so its value in `env` would not count",
                     "move it to `defines`, which overrule a makefile",
                 )
         is_pointed = any(str(PREFIX) in str(value) for value in plan.defines.values())
@@ -60,7 +60,7 @@ class Make(Makefiles):
         if installs and not (_TAKES_A_PREFIX.search(text) or "DESTDIR" in known or is_pointed):
             settings = ", ".join(f'{name} = "{PREFIX}"' for name in _own_prefixes(text) or ["VARIABLE"])
             raise KilnError(
-                f"{plan.target}'s makefiles know neither PREFIX nor DESTDIR, so they would install into this machine",
+                f"{plan.name}'s makefiles know neither PREFIX nor DESTDIR, so they would install into this machine",
                 f"set the variable that they use: defines = {{ {settings} }}",
             )
 

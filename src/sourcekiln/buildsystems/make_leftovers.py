@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from sourcekiln import files
-from sourcekiln.build.runner import Runner
-from sourcekiln.model.plan import Plan
+from sourcekiln.commands.runner import Runner
 from sourcekiln.model.recipe import BUILD
+from sourcekiln.plan import Plan
 from sourcekiln.sources import checkouts, file_times
 from sourcekiln.sources.remade import is_makefile, remade_from
 
@@ -33,7 +33,7 @@ def remove_leftovers(runner: Runner, plan: Plan, top: PurePosixPath) -> None:
         listed &= compiled | _with_a_rule(folder, {name for name in found if (folder / name).is_file()})
     for live in plan.folders.values() if listed else ():
         tracked = checkouts.tracked_in(live.path)
-        listed = {name for name in listed if str(live.path / plan.build.project_folder / name) not in tracked}
+        listed = {name for name in listed if str(live.path / plan.build.folder / name) not in tracked}
     for name in (*listed, *(("config.status", "config.cache") if is_configured else ())):
         (folder / name).unlink(missing_ok=True)
 

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from sourcekiln import files, process, report
-from sourcekiln.build.runner import Runner
-from sourcekiln.build.user_paths import UserPaths
 from sourcekiln.buildsystems.make_leftovers import remove_leftovers
 from sourcekiln.buildsystems.protocol import BuildSystem
 from sourcekiln.checks.selection import select
+from sourcekiln.commands.runner import Runner
+from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.errors import UsageError
 from sourcekiln.model.check import Check
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, SOURCE
 from sourcekiln.model.workspace import STAGE, Workspace
+from sourcekiln.plan import Plan
 from sourcekiln.sources import file_times
 from sourcekiln.sources.remade import is_makefile
 from sourcekiln.toolchain.wrappers import COMPILES_LOG, FLAG_VARIABLES, with_wrappers
@@ -33,7 +33,7 @@ _LIST_TESTS = ("-s", "--eval=kiln-tests: ; @echo $(TESTS)", "kiln-tests")
 
 
 def top_of(plan: Plan) -> PurePosixPath:
-    return BUILD / plan.build.project_folder
+    return BUILD / plan.build.folder
 
 
 class Makefiles(BuildSystem):
@@ -45,11 +45,11 @@ class Makefiles(BuildSystem):
         return []
 
     def prepare(self, space: Workspace, plan: Plan) -> Workspace:
-        flags, cuda = OPTIMISATION[plan.variant.build_type].split(), plan.variant.cuda
+        flags = OPTIMISATION[plan.variant.build_type].split()
         # A static library must be fit to go into a dependent's shared one. A Release build keeps the project's level.
         first, last = (["-fPIC", *flags], []) if plan.variant.build_type == "Release" else (["-fPIC"], flags)
         asked = _passed_over(space.real(SOURCE), plan)
-        return with_wrappers(space, first, last, cuda.architectures.for_nvcc() if cuda else (), asked)
+        return with_wrappers(space, first, last, asked)
 
     def user_paths(self, space: Workspace, plan: Plan) -> UserPaths:
         return UserPaths(space, plan, BUILD, [top_of(plan)])
@@ -109,7 +109,7 @@ class Makefiles(BuildSystem):
             )
             if any(file_times.is_a_program(runner.space.real(BUILD) / name) for name in built):
                 raise UsageError(
-                    f"{plan.target}'s makefiles name their own compiler, and do not give it {' or '.join(asked)}",
+                    f"{plan.name}'s makefiles name their own compiler, and do not give it {' or '.join(asked)}",
                     'have them use $(CC), or set their variable: defines = { CC = "cc" }',
                 )
         log.replace(log.with_suffix(".build"))
@@ -139,7 +139,7 @@ class Makefiles(BuildSystem):
             file for file in sorted(top.rglob("Makefile")) if re.search(rb"(?m)^TESTS *[:+?]?=", file.read_bytes())
         ]
         if not listing:
-            raise UsageError(f"the makefiles of {plan.target} have no list TESTS to choose from", "leave out --filter")
+            raise UsageError(f"the makefiles of {plan.name} have no list TESTS to choose from", "leave out --filter")
         for file in listing:
             make = self._make(runner, plan, top_of(plan) / file.parent.relative_to(top).as_posix())
             if chosen := select(runner.output([*make, *_LIST_TESTS]).split(), pattern):

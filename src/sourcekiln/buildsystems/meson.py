@@ -9,18 +9,19 @@ from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 
-from sourcekiln.build import ninja
-from sourcekiln.build.runner import CommandFailed, Runner
+from sourcekiln.accelerators.protocol import Device
 from sourcekiln.buildsystems.downloads import Origins, unpinned
 from sourcekiln.buildsystems.protocol import BuildSystem
 from sourcekiln.checks.selection import select
+from sourcekiln.commands import ninja
+from sourcekiln.commands.runner import CommandFailed, Runner
 from sourcekiln.errors import KilnError, UsageError, nearest
 from sourcekiln.model.check import Check
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, SOURCE, Value, Variant
 from sourcekiln.model.workspace import STAGE, Workspace
+from sourcekiln.plan import Plan
+from sourcekiln.platforms.protocol import Platform
 from sourcekiln.sources.patches import apply_patch
-from sourcekiln.toolchain import cross
 from sourcekiln.toolchain.wrappers import with_wrappers
 
 _BUILD_TYPES = {"Release": "release", "Debug": "debug", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
@@ -37,18 +38,16 @@ class Meson(BuildSystem):
         top = folder / "meson.build"
         return {} if top.is_file() and re.search(rb"(?m)^\s*project\s*\(", top.read_bytes()) else None
 
-    def standard_defines(self, variant: Variant) -> dict[str, Value]:
+    def standard_defines(self, variant: Variant, device: Device, platform: Platform) -> dict[str, Value]:
         return {"buildtype": _BUILD_TYPES[variant.build_type], "libdir": "lib", "wrap_mode": "nodownload"}
 
     def prepare(self, space: Workspace, plan: Plan) -> Workspace:
-        cuda = plan.variant.cuda
-        space = with_wrappers(space, architectures=cuda.architectures.for_nvcc() if cuda else (), asked=plan.build.env)
-        return space.extended({"NINJA": space.program("ninja")})
+        return with_wrappers(space, asked=plan.build.env).extended({"NINJA": space.program("ninja")})
 
     def configure(self, runner: Runner, plan: Plan) -> None:
-        space, top = runner.space, SOURCE / plan.build.project_folder
+        space, top = runner.space, SOURCE / plan.build.folder
         place_downloads(runner, plan)
-        flags = [*as_flags(space, plan.defines), *(["--cross-file", cross.meson_file(space)] if space.cross else [])]
+        flags = [*as_flags(space, plan.defines), *plan.platform.meson_arguments(space)]
         try:
             runner.run([space.program("meson"), "setup", "--prefix", space.install_prefix, *flags, BUILD, top])
         except CommandFailed as failure:
@@ -114,7 +113,7 @@ def _wraps(top: Path) -> Iterator[tuple[str, SectionProxy]]:
 
 def place_downloads(runner: Runner, plan: Plan) -> None:
     """Where Meson would have unpacked them, with the project's own files and patches for them."""
-    space, top = runner.space, SOURCE / plan.build.project_folder
+    space, top = runner.space, SOURCE / plan.build.folder
     wraps = dict(_wraps(space.real(top)))
     for name, folder in plan.downloads.items():
         wrap = wraps.get(name)
@@ -134,7 +133,7 @@ def _origins(wrap: SectionProxy) -> Origins:
 
 
 def explained(failure: CommandFailed, runner: Runner, plan: Plan) -> KilnError:
-    log, top = runner.log.read_text(errors="replace"), runner.space.real(SOURCE / plan.build.project_folder)
+    log, top = runner.log.read_text(errors="replace"), runner.space.real(SOURCE / plan.build.folder)
     if unknown := re.search(r'ERROR: Unknown options?:? "?([^"\n]+)', log):
         listings = [
             file.read_text(errors="replace") for file in (*top.glob("meson.options"), *top.glob("meson_options.txt"))
@@ -142,7 +141,7 @@ def explained(failure: CommandFailed, runner: Runner, plan: Plan) -> KilnError:
         known = re.findall(r"option\(\s*'([^']+)'", "".join(listings))
         close = nearest(unknown[1].split(",")[0], known)
         return UsageError(
-            f"{plan.target}'s Meson files have no option {unknown[1].rstrip('.')}",
+            f"{plan.name}'s Meson files have no option {unknown[1].rstrip('.')}",
             f"did you mean {close}?" if close else "leave it out, or check its name",
         )
     if "wrap-based subproject downloading is disabled" not in log:

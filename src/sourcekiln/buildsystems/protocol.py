@@ -6,15 +6,17 @@ from pathlib import Path
 from types import MappingProxyType
 
 from sourcekiln import files
-from sourcekiln.build.ninja import Step
-from sourcekiln.build.runner import Runner
-from sourcekiln.build.user_paths import UserPaths
+from sourcekiln.accelerators.protocol import Device
+from sourcekiln.commands.ninja import Step
+from sourcekiln.commands.runner import Runner
+from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.errors import UsageError
 from sourcekiln.model.check import Check
 from sourcekiln.model.pinned import PinnedPart
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import Build, Value, Variant, Wheel
 from sourcekiln.model.workspace import Workspace
+from sourcekiln.plan import Plan
+from sourcekiln.platforms.protocol import Platform
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
 
@@ -39,7 +41,7 @@ class BuildSystem(ABC):
                 'use `defines`, or build-system = "autotools" for a configure script',
             )
 
-    def complete(self, name: str, variant: Variant, build: Build) -> Build:
+    def complete(self, name: str, variant: Variant, platform: Platform, build: Build) -> Build:
         """With what follows from this build system filled in. `name` is the recipe's."""
         return build
 
@@ -47,7 +49,7 @@ class BuildSystem(ABC):
         """Files that this project's build needs besides the toolchain. The plan has no keys yet."""
         if plan.build.build_requires:
             raise UsageError(
-                f"{plan.target} is built with {plan.build.build_system}, which has no `build-requires`",
+                f"{plan.name} is built with {plan.build.build_system}, which has no `build-requires`",
                 "use `packages`",
             )
         return ()
@@ -82,7 +84,7 @@ class BuildSystem(ABC):
     def lay_out(self, space: Workspace) -> None:  # noqa: B027
         """Fill the empty build folder, before the recipe's steps."""
 
-    def standard_defines(self, variant: Variant) -> dict[str, Value]:
+    def standard_defines(self, variant: Variant, device: Device, platform: Platform) -> dict[str, Value]:
         return {}
 
     @abstractmethod

@@ -9,8 +9,6 @@ from types import MappingProxyType
 from msgspec.structs import replace
 
 from sourcekiln import files, report
-from sourcekiln.build.runner import Runner
-from sourcekiln.build.user_paths import UserPaths
 from sourcekiln.buildsystems import cmake, meson
 from sourcekiln.buildsystems.protocol import BuildSystem
 from sourcekiln.buildsystems.python_backend import (
@@ -39,18 +37,21 @@ from sourcekiln.buildsystems.python_wheel import (
     modules_in,
     smoke_script,
 )
+from sourcekiln.commands.runner import Runner
+from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.check import Check
+from sourcekiln.model.lock import spec_name
 from sourcekiln.model.pinned import PinnedPart
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import PREFIX, SOURCE, Build, Variant, Wheel
 from sourcekiln.model.workspace import TOOLS, Workspace
+from sourcekiln.plan import Plan
+from sourcekiln.platforms.protocol import Platform
 from sourcekiln.sources.assemble import assemble
 from sourcekiln.sources.identity import source_identity
 from sourcekiln.sources.wheels import pin_wheels
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
-from sourcekiln.toolchain.packages import spec_name
 from sourcekiln.toolchain.wrappers import COMPILES_LOG, with_wrappers
 
 _DEFAULT_PYTHON = "3.11"
@@ -86,14 +87,14 @@ class Python(BuildSystem):
         has_module = re.search(r"(?i)(pybind11|nanobind)_add_module|python3?_add_library|extension_module", native)
         return (folder / "PKG-INFO").is_file() or bool(is_driven and has_module)
 
-    def complete(self, name: str, variant: Variant, build: Build) -> Build:
-        if variant.cross:
+    def complete(self, name: str, variant: Variant, platform: Platform, build: Build) -> Build:
+        if not platform.runs_on_builder:
             raise UsageError(
                 f"{name} is a Python project, whose build runs in the Python that it is for",
-                f"build it on {variant.platform} itself",
+                f"build it on {platform.name} itself",
             )
-        if not variant.platform.startswith("linux-"):
-            raise UsageError(f"{name} does not build on {variant.platform}: only a Linux wheel can carry its libraries")
+        if not platform.has_wheels:
+            raise UsageError(f"{name} does not build on {platform.name}: only a Linux wheel can carry its libraries")
         if not (variant.locked or variant.python):
             raise UsageError(f"with the machine's toolchain, {name} needs a Python to build with", "pass --python EXE")
         named = [spec for spec in build.packages if spec_name(spec) == "python"]
@@ -115,30 +116,26 @@ class Python(BuildSystem):
         build, first = plan.build, plan.parts[0]
         patches = [each for each in plan.pinned_patches if each.url or b"pyproject.toml" in each.file.read_bytes()]
         live = plan.edited or (first.folder / first.part.subfolder if first.folder else None)
-        today = declared_in(live / build.project_folder).requires if live else None
+        today = declared_in(live / build.folder).requires if live else None
 
         def read() -> list[str]:
             if today is not None and (plan.edited or not patches):
                 return [*today, *build.build_requires, "pip"]
             with store.scratch() as tree:
                 assemble(store, plan.parts, plan.pinned_patches, tree, {} if plan.edited else plan.folders)
-                return [*declared_in(tree / build.project_folder).requires, *build.build_requires, "pip"]
+                return [*declared_in(tree / build.folder).requires, *build.build_requires, "pip"]
 
         assert build.wheel
-        inputs = files.digest([source_identity(plan.parts, patches), build.project_folder, today, build.build_requires])
+        inputs = files.digest([source_identity(plan.parts, patches), build.folder, today, build.build_requires])
         subject = f"{plan.recipe.name} {plan.variant.version}"
-        return pin_wheels(store, pins, subject, build.wheel.python, plan.variant.platform, inputs, read)
+        return pin_wheels(store, pins, subject, build.wheel.python, plan.platform.name, inputs, read)
 
     def prepare(self, space: Workspace, plan: Plan) -> Workspace:
-        flags, cuda = _FLAGS[plan.variant.build_type].split(), plan.variant.cuda
+        flags = _FLAGS[plan.variant.build_type].split()
         first, last = (flags, []) if plan.variant.build_type == "Release" else ([], flags)
-        space = with_wrappers(space, first, last, cuda.architectures.for_nvcc() if cuda else (), plan.build.env)
+        space = with_wrappers(space, first, last, plan.build.env)
         variables = {"PIP_NO_INDEX": "1", "PYTHONNOUSERSITE": "1", "PYTHONUNBUFFERED": "1"}
-        if cuda:
-            variables["CUDAARCHS"] = cuda.architectures.for_cmake()
-            spelled = (re.sub(r"(\d)-virtual", r".\1+PTX", each) for each in cuda.architectures.spelled())
-            variables["TORCH_CUDA_ARCH_LIST"] = ";".join(spelled)
-        environment = variables | {**space.environment}
+        environment = {**variables, **plan.device.python_variables(), **space.environment}
         environment["PATH"] = f"{space.seen(PYTHON.parent)}:{environment['PATH']}"
         # setuptools takes these in place of Python's own flags, and the compilers' launcher has what they say.
         for name in {"CFLAGS", "CXXFLAGS"} - plan.build.env.keys():
@@ -146,7 +143,7 @@ class Python(BuildSystem):
         return replace(space, environment=environment)
 
     def user_paths(self, space: Workspace, plan: Plan) -> UserPaths:
-        return UserPaths(space, plan, COPY, [COPY / plan.build.project_folder, BACKENDS_BUILD])
+        return UserPaths(space, plan, COPY, [COPY / plan.build.folder, BACKENDS_BUILD])
 
     def configure(self, runner: Runner, plan: Plan) -> None:
         space = runner.space
@@ -165,7 +162,7 @@ class Python(BuildSystem):
             call_hook(runner, plan, "build_wheel", arguments, {ONLY_CONFIGURE: "1"})
             unread = re.search(r"variables were not used by the project:\s*\n((?:    \S+\n)+)", text_of(runner.log))
             if typos := sorted(plan.user_defines.intersection(unread[1].split() if unread else ())):
-                raise UsageError(f"{plan.target}'s CMake files never read {', '.join(typos)}", "check its name")
+                raise UsageError(f"{plan.name}'s CMake files never read {', '.join(typos)}", "check its name")
 
     def build(self, runner: Runner, plan: Plan, jobs: int | None) -> None:
         space, counts = runner.space, ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS", "NPY_NUM_BUILD_JOBS")
@@ -180,13 +177,11 @@ class Python(BuildSystem):
             if re.search(r"(?m)^\S+:\d+:\d+: (fatal )?error: |ld returned \d+ exit", log):
                 failure = runner.failure(0)
                 said = failure.message.partition("\n")[2]
-                raise KilnError(
-                    f"{plan.target} left out its native code, which did not compile\n{said}", failure.remedy
-                )
-            report.note(f"the wheel of {plan.target} holds no native code")
+                raise KilnError(f"{plan.name} left out its native code, which did not compile\n{said}", failure.remedy)
+            report.note(f"the wheel of {plan.name} holds no native code")
 
     def install(self, runner: Runner, plan: Plan) -> None:
-        from sourcekiln.artifacts.wheel_archive import unpack_wheel
+        from sourcekiln.outputs.wheel_archive import unpack_wheel
 
         site = runner.space.real(PREFIX) / SITE
         unpack_wheel(built_wheel(runner.space), site)
@@ -195,12 +190,12 @@ class Python(BuildSystem):
         files.write_atomically(runner.space.real(PREFIX) / smoke_script(plan), script.encode())
 
     def wheel_of(self, space: Workspace, plan: Plan) -> Wheel:
-        from sourcekiln.artifacts.wheel_metadata import read_headers
+        from sourcekiln.outputs.wheel_metadata import read_headers
 
         site = space.real(PREFIX) / SITE
         (info,), modules = site.glob("*.dist-info"), modules_in(site)
         if not modules:
-            raise KilnError(f"the wheel of {plan.target} holds no Python module")
+            raise KilnError(f"the wheel of {plan.name} holds no Python module")
         metadata = read_headers(info / "METADATA")
         assert plan.build.wheel
         return Wheel(
@@ -232,7 +227,7 @@ def _copy_source(space: Workspace, plan: Plan) -> None:
     """Less what setuptools left of an earlier build: it packs whatever it finds there."""
     files.remove_tree(space.real(COPY))
     shutil.copytree(space.real(SOURCE), space.real(COPY), symlinks=True)
-    top = space.real(COPY / plan.build.project_folder)
+    top = space.real(COPY / plan.build.folder)
     patterns = ["build/lib", "build/lib.*", "build/temp.*", "build/bdist.*", "build/scripts-3*", "_skbuild", ".eggs"]
     patterns += [] if (top / "PKG-INFO").is_file() else ["*.egg-info", "*/*.egg-info"]
     for leftover in (path for pattern in patterns for path in top.glob(pattern) if not path.is_symlink()):
@@ -240,7 +235,7 @@ def _copy_source(space: Workspace, plan: Plan) -> None:
 
 
 def _drives_another_build_system(space: Workspace, plan: Plan) -> bool:
-    top = space.real(SOURCE / plan.build.project_folder)
+    top = space.real(SOURCE / plan.build.folder)
     by_script = (top / "CMakeLists.txt").is_file() and re.search(r"(?i)cmake|skbuild", text_of(top / "setup.py"))
     return bool(by_script) or is_pinned(plan, "scikit_build_core") or is_pinned(plan, "meson_python")
 

@@ -8,14 +8,14 @@ from typing import Any
 from msgspec import Struct
 
 from sourcekiln import files
-from sourcekiln.build import ninja
-from sourcekiln.build.runner import CommandFailed, Runner
 from sourcekiln.buildsystems import cmake_downloads, meson
+from sourcekiln.commands import ninja
+from sourcekiln.commands.runner import CommandFailed, Runner
 from sourcekiln.errors import KilnError, UsageError, first_few
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, as_text
 from sourcekiln.model.validation import convert
 from sourcekiln.model.workspace import SCRATCH, TOOLS, Workspace
+from sourcekiln.plan import Plan
 
 # Back ends write into the source, so they get a copy. Meson refuses headers of an environment that lies inside it.
 COPY, ENVIRONMENT, BACKENDS_BUILD, WHEEL = (BUILD / name for name in ("source", "venv", "backend", "wheel"))
@@ -80,19 +80,19 @@ def pip_install(plan: Plan) -> list[str | PurePosixPath]:
 
 def backend_settings(space: Workspace, plan: Plan, jobs: int | None) -> dict[str, str | list[str]]:
     """For the back end. Its build folder is a fixed one, or ccache would miss and a random name get into the wheel."""
-    backend, kind = declared_in(space.real(COPY / plan.build.project_folder)).build_backend, plan.variant.build_type
+    backend, kind = declared_in(space.real(COPY / plan.build.folder)).build_backend, plan.variant.build_type
     pairs = [("build-dir", space.seen(BACKENDS_BUILD))]
     if is_pinned(plan, "scikit_build_core") and "setuptools" not in backend:
         defines = {**cmake_downloads.defines_for(plan, space), **plan.defines}
         pairs += [("cmake.build-type", kind), *([("install.strip", "false")] if "Deb" in kind else [])]
         pairs += [(f"cmake.define.{name}", space.expand(space.seen(as_text(each)))) for name, each in defines.items()]
     elif is_pinned(plan, "meson_python"):
-        defines = {**meson.build_system.standard_defines(plan.variant), **plan.defines}
+        defines = {**meson.build_system.standard_defines(plan.variant, plan.device, plan.platform), **plan.defines}
         pairs += [("setup-args", flag) for flag in meson.as_flags(space, defines)]
         pairs += [("compile-args", f"-j{jobs}")] if jobs else []
     elif plan.defines:
         raise UsageError(
-            f"{plan.target} is built by {backend}, which takes no definitions",
+            f"{plan.name} is built by {backend}, which takes no definitions",
             "set the variables that the project reads in `env`, such as CMAKE_ARGS",
         )
     else:
@@ -108,7 +108,7 @@ def call_hook(runner: Runner, plan: Plan, hook: str, arguments: list[object], va
     """One of the hooks that PEP 517 gives a back end."""
     space, top, script, answer = (
         runner.space,
-        COPY / plan.build.project_folder,
+        COPY / plan.build.folder,
         SCRATCH / "hook.py",
         SCRATCH / "answer",
     )
@@ -133,7 +133,7 @@ def _explained(failure: CommandFailed, runner: Runner, plan: Plan) -> KilnError:
 
 def not_pinned(plan: Plan, requirements: list[str], log: Path) -> KilnError:
     return KilnError(
-        f"the build of {plan.target} needs {first_few(requirements)}, which is not among its pinned requirements",
+        f"the build of {plan.name} needs {first_few(requirements)}, which is not among its pinned requirements",
         f"add to its recipe: build-requires = {json.dumps([*plan.build.build_requires, *requirements])}\n"
         f"the whole log is {log}",
     )

@@ -1,32 +1,30 @@
 """Run a Python project's tests against its built wheel."""
 
-from collections.abc import Iterator
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from sourcekiln import files
-from sourcekiln.build.runner import Runner
 from sourcekiln.buildsystems.python_backend import COPY, WHEEL, is_pinned, pip_install
 from sourcekiln.buildsystems.python_wheel import built_wheel
+from sourcekiln.checks.junit import read_junit
 from sourcekiln.checks.selection import select
+from sourcekiln.commands.runner import Runner
 from sourcekiln.errors import UsageError
 from sourcekiln.model.check import Check
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.workspace import SCRATCH
+from sourcekiln.plan import Plan
 
 
 def run_pytest(runner: Runner, plan: Plan, pattern: str | None) -> list[Check]:
     space, tested, results = runner.space, SCRATCH / "tested", SCRATCH / "results.xml"
     if not is_pinned(plan, "pytest"):
         raise UsageError(
-            f"the tests of {plan.target} are run with pytest, which is not pinned",
+            f"the tests of {plan.name} are run with pytest, which is not pinned",
             'add it and what the tests import to the recipe, as in build-requires = ["pytest", "numpy"]',
         )
     files.remove_tree(space.real(tested))
     space.real(results).unlink(missing_ok=True)
     runner.run([*pip_install(plan), "--no-deps", "--target", tested, WHEEL / built_wheel(space).name])
-    top = space.seen(COPY / plan.build.project_folder)
+    top = space.seen(COPY / plan.build.folder)
     runner = replace(runner, space=space.extended({"PYTHONPATH": space.seen(tested)}))
     # Appending keeps the source's package, which lacks the native code, behind the built one.
     pytest = ["env", "-C", top, "pytest", "-p", "no:cacheprovider", "--import-mode=append"]
@@ -38,17 +36,4 @@ def run_pytest(runner: Runner, plan: Plan, pattern: str | None) -> list[Check]:
     status = runner.status_of([*pytest, f"--junit-xml={space.seen(results)}", *chosen])
     if not space.real(results).exists():
         raise runner.failure(status)
-    return list(_read_results(space.real(results)))
-
-
-def _read_results(file: Path) -> Iterator[Check]:
-    from xml.etree.ElementTree import parse
-
-    for case in parse(file).iter("testcase"):
-        name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
-        outcome = next((each for each in case if each.tag in ("failure", "error", "skipped")), None)
-        if outcome is None:
-            yield Check(name, "passed")
-        else:
-            said = "\n".join((outcome.text or outcome.get("message", "")).strip().splitlines()[-4:])
-            yield Check(name, "not-run" if outcome.tag == "skipped" else "failed", said)
+    return read_junit(space.real(results))

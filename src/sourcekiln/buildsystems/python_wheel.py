@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from sourcekiln.buildsystems.python_backend import WHEEL
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.workspace import Workspace
+from sourcekiln.plan import Plan
 
 SITE = "python"
 SMOKE = """\

@@ -54,15 +54,19 @@ def require_replaceable(path: Path) -> None:
 
 
 def read_junit(path: Path) -> list[Check]:
-    """As CTest writes it, which calls a test whose program is missing skipped, and counts it as failed."""
-    checks = []
-    for case in fromstring(_NOT_XML.sub("", path.read_text(errors="replace"))).iter("testcase"):
-        name, said = case.get("name", ""), "\n".join((case.findtext("system-out") or "").strip().splitlines()[-4:])
-        reason = next((each.get("message", "") for each in case if each.tag in ("failure", "skipped")), "")
-        if case.get("status") == "disabled" or reason.startswith("SKIP_"):
-            checks.append(Check(name, "not-run", said or "it is disabled, or skipped itself"))
-        elif case.get("status") == "run":
-            checks.append(Check(name, "passed"))
-        else:
-            checks.append(Check(name, "failed", said or reason))
-    return checks
+    """As CTest or pytest writes it."""
+    return list(map(_check_of, fromstring(_NOT_XML.sub("", path.read_text(errors="replace"))).iter("testcase")))
+
+
+def _check_of(case: Element) -> Check:
+    name = ".".join(dict.fromkeys(filter(None, [case.get("classname"), case.get("name")])))
+    outcome = next((each for each in case if each.tag in ("failure", "error", "skipped")), None)
+    reason = "" if outcome is None else outcome.text or outcome.get("message", "")
+    said = "\n".join(((case.findtext("system-out") or "").strip() or reason.strip()).splitlines()[-4:])
+    if case.get("status") == "disabled":
+        return Check(name, "not-run", "it is disabled")
+    if outcome is None:
+        return Check(name, "passed")
+    # CTest also calls a test whose program is missing skipped, and counts it as failed.
+    is_skipped = outcome.tag == "skipped" and (not case.get("status") or reason.startswith("SKIP_"))
+    return Check(name, "not-run" if is_skipped else "failed", said)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from sourcekiln import elf
+from sourcekiln.binaries import elf
 from sourcekiln.checks import loader
 from sourcekiln.errors import first_few
 from sourcekiln.model.check import Check
@@ -16,7 +16,7 @@ def _faults(
 ) -> Iterator[str]:
     for entry in map(PurePosixPath, dynamic.run_path):
         if entry.name == "stubs":
-            yield f"has CUDA's stub folder in its run path ({entry})"
+            yield f"has a driver's stub folder in its run path ({entry})"
         elif entry.is_relative_to(ROOT) or (entry.is_absolute() and Path(entry, "CMakeCache.txt").exists()):
             yield f"has a build folder in its run path ({entry})"
     if provided is None:

@@ -14,6 +14,5 @@ def select(names: Iterable[str], pattern: str | None) -> list[str]:
     with suppress(re.error):
         expression = re.compile(pattern)
     names = list(names)
-    return [name for name in names if fnmatchcase(name, pattern)] * ("*" in pattern) or list(
-        filter(expression.search, names)
-    )
+    fitting = [name for name in names if "*" in pattern and fnmatchcase(name, pattern)]
+    return fitting or list(filter(expression.search, names))

@@ -11,12 +11,13 @@ import os
 import re
 import signal
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from sourcekiln import elf, process
+from sourcekiln import process
+from sourcekiln.binaries import elf
 from sourcekiln.checks.launching import Launcher
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.check import Check
@@ -25,28 +26,27 @@ TIME_LIMIT = 600
 _REPORT = re.compile(r"""(?<!["'])kiln-check (passed|failed|not-run|no-device) ([^:]+): ?(.*)""")
 """A traceback may quote the line that would have printed one."""
 _MOST_CHECKS, _LONGEST_DETAIL = 10_000, 1000
-_DEVICE_VARIABLES = re.compile(
-    r"CUDA_(VISIBLE_DEVICES|DEVICE_ORDER)|OCL_ICD_.*|OPENCV_OPENCL_DEVICE|DISPLAY|XAUTHORITY|SYSTEMROOT"
-)
+_ALWAYS_PASSED_ON = ("DISPLAY", "XAUTHORITY", "SYSTEMROOT")
 
 
 def missing_device(name: str, detail: str, *, required: bool) -> Check:
     return Check(name, "failed", f"{detail}, and a device is required") if required else Check(name, "not-run", detail)
 
 
-def under_emulator(check: Check, emulator: str) -> Check:
-    if not emulator or check.status == "not-run":
+def remarked(check: Check, remark: str) -> Check:
+    """With a remark on where it ran, if it did."""
+    if not remark or check.status == "not-run":
         return check
-    return Check(check.name, check.status, f"{check.detail} (under {emulator})".lstrip())
+    return Check(check.name, check.status, f"{check.detail} ({remark})".lstrip())
+
+
+def under_emulator(check: Check, emulator: str) -> Check:
+    return remarked(check, emulator and f"under {emulator}")
 
 
 def clean_environment(scratch: Path) -> dict[str, str]:
-    # Containers find NVIDIA's driver through LD_LIBRARY_PATH. Nothing else on it may count.
-    folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
-    driver = [folder for folder in folders if folder and Path(folder, "libcuda.so.1").exists()]
     return {
-        **{name: value for name, value in os.environ.items() if _DEVICE_VARIABLES.fullmatch(name)},
-        **({"LD_LIBRARY_PATH": driver[0]} if driver else {}),
+        **{name: os.environ[name] for name in _ALWAYS_PASSED_ON if name in os.environ},
         **dict.fromkeys(("HOME", "TMPDIR", "TEMP", "TMP"), str(scratch)),
         "PATH": os.defpath,
         "LC_ALL": "C",
@@ -56,8 +56,10 @@ def clean_environment(scratch: Path) -> dict[str, str]:
 class SmokeRun:
     """Runs the programs of one install, and remembers what the loader did for each."""
 
-    def __init__(self, prefix: Path, *, require_device: bool, launcher: Launcher | None = None) -> None:
-        self.launcher = launcher or Launcher()
+    def __init__(self, prefix: Path, launcher: Launcher, variables: Mapping[str, str], *, require_device: bool) -> None:
+        """The `variables` are those with which a program finds its device."""
+        self.launcher = launcher
+        self._variables = variables
         self._prefix = prefix.resolve()
         self._require_device = require_device
         self._loaded: set[Path] = set()
@@ -83,7 +85,7 @@ class SmokeRun:
         with TemporaryDirectory(prefix="kiln-smoke-") as folder:
             scratch = Path(folder)
             started, variables = self.launcher.start(command, scratch if traced else None)
-            environment = {**clean_environment(scratch), **variables}
+            environment = {**clean_environment(scratch), **self._variables, **variables}
             try:
                 code = process.stream(started, cwd=scratch, env=environment, on_line=read, timeout=TIME_LIMIT)
             except KilnError as error:

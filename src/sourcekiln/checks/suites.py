@@ -4,7 +4,7 @@ import os
 import re
 import signal
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,9 +26,16 @@ _LONGEST_FILTER = 100_000
 
 class SuiteRun:
     def __init__(
-        self, prefix: Path, suite: Suite, *, has_device: bool, require_device: bool, launcher: Launcher | None = None
+        self,
+        prefix: Path,
+        suite: Suite,
+        launcher: Launcher,
+        variables: Mapping[str, str],
+        *,
+        has_device: bool,
+        require_device: bool,
     ) -> None:
-        self._prefix, self._suite, self._launcher = prefix, suite, launcher or Launcher()
+        self._prefix, self._suite, self._launcher, self._variables = prefix, suite, launcher, variables
         self._has_device, self._require_device = has_device, require_device
 
     def _run(self, arguments: Sequence[str], on_line: Callable[[str], None]) -> str:
@@ -41,7 +48,7 @@ class SuiteRun:
             command, variables = self._launcher.start(
                 [self._prefix / suite.command[0], *suite.command[1:], *arguments], None
             )
-            environment |= variables
+            environment |= {**self._variables, **variables}
             folder = self._prefix / suite.folder if suite.folder else Path(scratch)
             try:
                 code = process.stream(command, cwd=folder, env=environment, on_line=on_line, timeout=TIME_LIMIT)

@@ -4,23 +4,21 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import TypedDict
 
 from sourcekiln import files, process
-from sourcekiln.build.ninja import Step
-from sourcekiln.build.user_paths import UserPaths
+from sourcekiln.commands.ninja import Step
+from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.editor.flags import FOLDER_FLAGS, PATH_FLAGS, for_parsing
 from sourcekiln.editor.generated import copies_folder
 from sourcekiln.editor.source_files import source_files
 from sourcekiln.model.recipe import BUILD, SOURCE
 
-_LANGUAGES = {".c": "c", ".cu": "cuda", **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C"), "c++")}
+_LANGUAGES = {".c": "c", **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C"), "c++")}
 _COMPILERS_OWN = re.compile(r"/lib(64)?/(gcc|clang)/(?!.*\+\+).*/include(-fixed)?$")
 _COMPILES = re.compile(r"^(?!cd ).* -c ")
-_ASSUMED_BY_CLANG = ("curand_mtgp32_kernel.h", "texture_fetch_functions.h")
-"""It includes these in every CUDA file, and a toolkit may lack them."""
 _UNITY = re.compile(r"/Unity/unity_\w+\.\w+$|-unity\d+\.\w+$")
 
 
@@ -41,19 +39,22 @@ class Database:
         self._has_additions = bool(paths.own_folders) and any(
             (own := paths.own(path)) and not own.exists() for path in source_files(paths.space, SOURCE)
         )
+        self._of_devices = {each.language.lower(): each for each in paths.space.device_compilers}
+        self._endings = {f".{ending}": name for name, each in self._of_devices.items() for ending in each.endings}
+        self._device_flags = cache(self._ask_device)
         # Most files share their flags.
         self._places, self._searched = cache(self._find_places), cache(self._ask_compiler)
 
     def entries(self) -> Iterator[Entry]:
         for step in self._compiles:
-            language = _LANGUAGES.get(PurePosixPath(step.file).suffix)
+            language = (_LANGUAGES | self._endings).get(PurePosixPath(step.file).suffix)
             words = shlex.split(step.command)
             words = words[1:] if words[0] in (self._space.ccache, self._space.launcher) else words
             flags = list(for_parsing(words[1:]))
             stated = dict(flags).get("-x", "")
             if not language or stated.endswith("-header") or step.output.endswith(".gch"):
                 continue
-            language = {"cu": "cuda", "c": "c", "c++": "c++"}.get(stated, language)
+            language = stated if stated in ("c", "c++") else self._endings.get(f".{stated}", language)
             arguments = self._arguments(words[0], language, flags)
             for seen in self._members(step.file):
                 file, *_ = self._places(seen)
@@ -93,7 +94,8 @@ class Database:
 
     def _arguments(self, named: str, language: str, flags: Sequence[tuple[str, str]]) -> list[str]:
         usual = self._space.environment["CC" if language == "c" else "CXX"]
-        compiler = named if "/" in named and language != "cuda" else usual  # a bare name is one of our wrappers
+        # A bare name is one of our wrappers.
+        compiler = named if "/" in named and language not in self._of_devices else usual
         arguments = [self._paths.in_text(compiler), "-x", language]
         for flag, value in flags:
             if flag in FOLDER_FLAGS:
@@ -105,8 +107,8 @@ class Database:
             elif flag != "-x":
                 arguments.append(flag + self._paths.in_text(value))
         searched = self._searched(compiler, "c" if language == "c" else "c++", ("-fopenmp", "") in flags)
-        if language == "cuda":  # Clang's wrappers for it must come before the C++ library
-            searched = [*self._cuda_flags, *(re.sub("^-isystem", "-idirafter", flag) for flag in searched)]
+        if language in self._of_devices:  # Clang's wrappers for it must come before the C++ library
+            searched = [*self._device_flags(language), *(re.sub("^-isystem", "-idirafter", flag) for flag in searched)]
         return [*arguments, *searched, "-Wno-unknown-warning-option"]
 
     def _ask_compiler(self, compiler: str, language: str, with_openmp: bool) -> list[str]:
@@ -127,13 +129,8 @@ class Database:
             *(f"-idirafter{self._places(folder)[0]}" for folder in after),
         ]
 
-    @cached_property
-    def _cuda_flags(self) -> list[str]:
-        space = self._space
-        toolkit = Path(self._places(space.environment.get("CUDACXX", "/usr/local/cuda/bin/nvcc"))[0]).parents[1]
-        toolkit = next(toolkit.glob("targets/*"), toolkit) if space.toolchain else toolkit
-        headers = [f"-isystem{folder}" for folder in (toolkit / "include/cccl", toolkit / "include") if folder.is_dir()]
-        for name in _ASSUMED_BY_CLANG:
-            files.write_atomically(self._copies / ".cuda" / name, b"")
-        headers.append(f"-idirafter{self._copies / '.cuda'}")
-        return [f"--cuda-path={toolkit}", *headers, "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"]
+    def _ask_device(self, language: str) -> list[str]:
+        compiler = self._of_devices[language]
+        seen = self._space.environment.get(compiler.variable)
+        program = Path(self._places(seen)[0]) if seen else None
+        return compiler.flags_for_clang(self._space, program, self._copies / f".{language}")

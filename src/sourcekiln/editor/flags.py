@@ -9,10 +9,7 @@ from collections.abc import Iterator, Sequence
 FOLDER_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter")
 PATH_FLAGS = (*FOLDER_FLAGS, "-include", "-imacros", "-isysroot", "--sysroot")
 _WITH_VALUE = (*PATH_FLAGS, "-D", "-U", "-x", "-target")
-_DROPPED_WITH_VALUE = (
-    *("-o", "-MF", "-MT", "-MQ", "-include-pch", "--param", "-Xlinker", "-Xassembler", "-mllvm"),
-    *("-ccbin", "-Xptxas", "-Xcudafe", "-Xfatbin", "-Xnvlink"),
-)
+_DROPPED_WITH_VALUE = ("-o", "-MF", "-MT", "-MQ", "-include-pch", "--param", "-mllvm", "-ccbin")
 _KEPT = re.compile(
     r"""-(std=.+|stdlib=.+|-target=.+|ansi|pthread|pedantic|w|O[0-3sgz]?|Ofast|nostdinc(\+\+)?
     |W(?!error|fatal-errors|invalid-pch)[\w+-]+
@@ -44,7 +41,7 @@ def for_parsing(words: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each flag with its value, which is empty for a switch."""
     rest = _unwrapped(words)
     for word in rest:
-        if word in _DROPPED_WITH_VALUE:
+        if word in _DROPPED_WITH_VALUE or re.fullmatch(r"-X[a-z]+", word):  # the next word is for another program
             next(rest, None)
         elif word in (*_WITH_VALUE, "-std", "--std"):
             yield from for_parsing([f"-std={next(rest, '')}"]) if word.endswith("-std") else [(word, next(rest, ""))]

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sourcekiln.build.user_paths import UserPaths
+from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.editor.source_files import source_files
 from sourcekiln.model.recipe import BUILD, ROOT, SOURCE
 from sourcekiln.model.workspace import READ_FOLDERS

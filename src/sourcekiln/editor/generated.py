@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sourcekiln import files
-from sourcekiln.build.ninja import Step
-from sourcekiln.build.runner import Runner
-from sourcekiln.build.user_paths import UserPaths
+from sourcekiln.commands.ninja import Step
+from sourcekiln.commands.runner import Runner
+from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.editor.source_files import SOURCE_FILE, source_files
 from sourcekiln.model.recipe import BUILD, SOURCE
 from sourcekiln.model.workspace import Workspace
@@ -45,7 +45,7 @@ def _generated_aside(paths: UserPaths, commands: Sequence[str], trial: Path) -> 
     space = paths.space
     shutil.copytree(space.real(BUILD), build := files.fresh_folder(trial) / BUILD.name, symlinks=True, ignore=_COMPILED)
     aside = space.extended({}, ["--bind", str(build), str(BUILD), "--ro-bind", str(space.real(SOURCE)), str(SOURCE)])
-    runner = Runner(aside, paths.plan.target, "ide").start()
+    runner = Runner(aside, paths.plan.name, "ide").start()
     for command in commands:
         runner.status_of(["/bin/sh", "-c", command])
     return replace(space, root=trial)

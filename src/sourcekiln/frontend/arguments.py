@@ -31,7 +31,7 @@ SWITCHES = {
 }
 
 _NAMES = {each.flag: each.name for each in (*OPTIONS.values(), *FLAGS.values())}
-_LISTED_BY_MATRIX = {"version": "versions", "cuda": "cudas", "cuda-arch": "cuda_archs"}
+_LISTED_BY_MATRIX = {each.flag: each.about.axis for each in OPTIONS.values() if each.about.axis}
 """Given several times, each of these is a list for `matrix`. Otherwise the last one counts."""
 
 

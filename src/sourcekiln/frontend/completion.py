@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import argcomplete
 from argcomplete.completers import FilesCompleter
 
+from sourcekiln.accelerators import backends, every_kind
 from sourcekiln.errors import KilnError
 from sourcekiln.frontend.arguments import make_parser
-from sourcekiln.model.options import FLAGS, OPTIONS
-from sourcekiln.model.recipe import BACKENDS, Recipe
+from sourcekiln.model.options import DEVICE_OPTIONS, FLAGS, OPTIONS
+from sourcekiln.model.recipe import Recipe
 from sourcekiln.planning.session import Session
 from sourcekiln.settings.registry import Registry
 from sourcekiln.tasks.env import PREPENDING
@@ -39,6 +41,10 @@ def _settings_of(recipe: Recipe) -> Iterable[str]:
         yield from (f"{name}={value}" for value in values)
 
 
+def _suggested(option: str, recipe: Recipe) -> list[str]:
+    return [value for each in every_kind() for value in each.suggestions(recipe).get(option, ())]
+
+
 def _completers(words: list[str]) -> dict[str, _Completer]:
     def of_recipes(ask: Callable[[Recipe], Iterable[str]]) -> _Completer:
         return lambda **_: _from_the_project(lambda registry: [w for r in _recipes(registry, words) for w in ask(r)])
@@ -60,8 +66,8 @@ def _completers(words: list[str]) -> dict[str, _Completer]:
         "target": lambda **_: _from_the_project(Registry.targets),
         "recipe": lambda **_: _from_the_project(Registry.names),
         "option": of_recipes(_settings_of),
-        "cuda": of_recipes(lambda recipe: [name for name in recipe.toolkits if "." in name]),
-        "backend": fixed(BACKENDS),
+        **{each.flag: of_recipes(partial(_suggested, name)) for name, each in DEVICE_OPTIONS.items()},
+        "backend": fixed(backends()),
         "shell": fixed(PREPENDING),
     }
 

@@ -8,10 +8,10 @@ from sourcekiln.tasks.table import TASKS
 
 _TERMS = """\
 Build native libraries from pinned source, and prove the result.
-A target is a recipe and a backend, such as opencv-cuda. `kiln targets` lists them."""
-_FIRST_STEPS = """\
+A target is a recipe and a backend, such as opencv-cpu. `kiln targets` lists them."""
+_FIRST_STEPS = f"""\
 examples:
-  kiln install smoke opencv-cuda --cuda-arch 8.6
+  kiln install smoke {TASKS["install"].example}
   kiln install --help       the options of one task
   kiln --version            the release of sourcekiln"""
 

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from sourcekiln.frontend.driver import exit_status
 from sourcekiln.pipeline.other_clock import with_other_clock
-from sourcekiln.pipeline.run import Pipeline
-from sourcekiln.pipeline.trying_the_sandbox import tried_plan
+from sourcekiln.pipeline.run import install
+from sourcekiln.pipeline.sandbox_trial import tried_plan
+from sourcekiln.pipeline.workspaces import workspace_of
 from sourcekiln.planning.session import Session
 from sourcekiln.tasks.reproduce import SecondBuild
 
@@ -25,10 +26,10 @@ def _build() -> None:
         downloads_home=Path(order.first_home),
         also_never_source=frozenset(map(Path, order.never_source)),
         compiled_for=order.first_prefix,
-        disturb=with_other_clock,
     )
     plan = tried_plan(session, session.target(order.target), session.given)
-    Pipeline(session, replace(plan, python=None)).advance("install")  # no interpreter gets this build's wheel
+    plan = replace(plan, python=None)  # no interpreter gets this build's wheel
+    install(session, plan, lambda session, member: with_other_clock(workspace_of(session, member)))
 
 
 if __name__ == "__main__":

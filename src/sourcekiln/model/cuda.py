@@ -1,12 +1,9 @@
-"""A resolved choice of CUDA toolkit and architectures, and what a driver reports."""
+"""A choice of CUDA toolkit and architectures, as recipes and manifests have it."""
 
 from collections.abc import Iterable
 from string import digits
-from typing import NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
-
-from sourcekiln.model.options import Options
 
 
 def dotted(capability: int) -> str:
@@ -72,19 +69,3 @@ class Cuda(Struct, frozen=True):
     toolkit: str
     """Such as `12.9`."""
     architectures: Architectures
-
-    def options(self) -> Options:
-        """Those that ask for just this."""
-        return {"cuda": self.toolkit, "cuda_arch": " ".join(self.architectures.spelled())}
-
-
-class Card(NamedTuple):
-    name: str
-    capability: int
-    """8.6 is 86."""
-
-
-class CudaDriver(NamedTuple):
-    version: tuple[int, int]
-    """The newest CUDA that it runs."""
-    cards: tuple[Card, ...]

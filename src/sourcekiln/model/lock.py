@@ -19,6 +19,13 @@ WheelLine = Annotated[str, Meta(pattern=r"^\w[\w.]*(-[\w.+!]+){4,5}\.whl [0-9a-f
 PackageLine = Annotated[str, Meta(pattern=r"^\w[\w-]*/\w[\w-]*/\w[^/\\ ]* [0-9a-f]{64}( \S+)*$")]
 
 
+def spec_name(spec: str) -> str:
+    name = re.match(r"[\w.-]+(?=$|[\s=<>!~\[])", spec)
+    if not name:
+        raise UsageError(f"cannot read the package {spec!r}", "write a conda-forge name, such as zlib or zlib=1.3")
+    return name[0].lower()
+
+
 class Package(NamedTuple):
     path: str
     """Channel, subfolder and file name. Never a host."""

@@ -1,9 +1,10 @@
 """The machine that builds, as planning sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
-from sourcekiln.model.cuda import CudaDriver
+T = TypeVar("T")
 
 
 class Machine:
@@ -21,21 +22,16 @@ class Machine:
         """MSVC cannot be redistributed."""
         return not self.platform.startswith("win-")
 
-    def cuda_driver(self) -> CudaDriver | None:
+    def probe(self, look: Callable[[], T]) -> T | None:
+        """What a look at its hardware finds. None where it is not the machine that this runs on."""
         return None
-
-    def has_opencl_device(self) -> bool:
-        return False
-
-    def is_jetson(self) -> bool:
-        return False
 
     def cpu(self) -> str:
         """What -march=native depends on."""
         return ""
 
-    def programs(self, roles: Sequence[str]) -> dict[str, Path]:
-        """Its own compilers and ccache, and its programs for these further roles."""
+    def programs(self, wanted: Mapping[str, str]) -> dict[str, Path]:
+        """Its own compilers and ccache, and the `wanted` programs, by role."""
         return {}
 
     def identify(self, programs: Mapping[str, Path]) -> dict[str, str]:

@@ -130,7 +130,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     inputs: dict[str, str]
     toolchain: ToolchainKind
     packages: dict[str, str]
-    cuda: Cuda | None
+    cuda: Cuda | None = None
     device_code: bool
     opened_libraries: tuple[str, ...]
     depends: tuple[str, ...]

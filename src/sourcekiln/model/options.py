@@ -30,6 +30,10 @@ class About(NamedTuple):
     flag: str = ""
     """Where that is not its name."""
     short: str | None = None
+    device: str = ""
+    """The name of the one kind of device that it is for."""
+    axis: str = ""
+    """The flag with which `matrix` takes a list of its values."""
 
 
 _PLATFORM = About("Build for linux-aarch64 or win-64. matrix takes any platforms, by comma.", "NAME", "graph", _BOTH)
@@ -38,10 +42,20 @@ _PLATFORM = About("Build for linux-aarch64 or win-64. matrix takes any platforms
 class BuildOptions(TypedDict, total=False):
     """The options that change what is built. A manifest keeps those that were given."""
 
-    version: Annotated[str, About("The version of the recipe. Alone: the release of sourcekiln.", "V", "recipe", ())]
+    version: Annotated[
+        str, About("The version of the recipe. Alone: the release of sourcekiln.", "V", "recipe", (), axis="versions")
+    ]
     cuda: Annotated[
         str,
-        About("The CUDA toolkit. Default: the newest that card and driver allow.", "X.Y", "graph", _BOTH, str | float),
+        About(
+            "The CUDA toolkit. Default: the newest that card and driver allow.",
+            "X.Y",
+            "graph",
+            _BOTH,
+            str | float,
+            device="CUDA",
+            axis="cudas",
+        ),
     ]
     cuda_arch: Annotated[
         str,
@@ -51,6 +65,8 @@ class BuildOptions(TypedDict, total=False):
             "graph",
             _BOTH,
             str | float | list[str | float],
+            device="CUDA",
+            axis="cuda_archs",
         ),
     ]
     defines: Annotated[
@@ -181,6 +197,7 @@ def _described(holder: type) -> dict[str, Described]:
 
 
 OPTIONS, FLAGS = _described(Options), _described(Flags)
+DEVICE_OPTIONS = {name: each for name, each in OPTIONS.items() if each.about.device}
 
 
 def usual_build_type(text: str) -> str:

@@ -1,6 +1,8 @@
 """A source whose every piece is known by hash."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -36,3 +38,15 @@ class PinnedPatch(Struct, frozen=True):
     strip: int | None = None
     url: str = ""
     """May hold credentials: show it through `public_url`."""
+
+
+class LiveFolder(Struct, frozen=True):
+    """A folder that a person works in, as this run read it."""
+
+    path: Path
+    listing: Mapping[str, tuple[Literal["file", "exec", "link"], str]]
+    """Each file's kind and hash."""
+    generations: Mapping[str, int] = {}
+    """What is kept of the files' times."""
+    empty_folders: tuple[str, ...] = ()
+    sizes: Mapping[str, int] = {}

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Literal, Protocol, get_args
+from typing import Protocol
 
 from msgspec import Struct
 
+from sourcekiln.model.cmake_meanings import Draft, Meaning
 from sourcekiln.model.cuda import Cuda
-from sourcekiln.model.meanings import Draft, Meaning
-from sourcekiln.model.platforms import LINKED
 from sourcekiln.model.source import Origin, Part, Patch
+from sourcekiln.model.toolchain import LINKED
 
-Backend = Literal["cpu", "opencl", "cuda", "cudnn"]
-BACKENDS: tuple[Backend, ...] = get_args(Backend)
+Backend = str
+"""`cpu`, `opencl`, `cuda` and so on."""
 CUDA_BACKENDS = ("cuda", "cudnn")
 
 # The sandbox's fixed paths. In a definition or a command they stand for the real folder, sandbox or not.
@@ -69,6 +69,10 @@ class Variant(Struct, frozen=True):
     """Whether another platform builds it."""
     glibc: str = ""
     """In a cross build for Linux, the oldest that it runs on."""
+
+
+SHOWN_TO_RECIPES = ("cuda", "platform", "cross", "glibc")
+"""The fields of a Variant that only repeat what the plan's device and platform hold."""
 
 
 class Expect(Struct, frozen=True, forbid_unknown_fields=True):
@@ -164,10 +168,8 @@ class Build(Struct, frozen=True, kw_only=True):
     source: Origin | Sequence[Part]
     patches: Sequence[Patch] = ()
     build_system: str = "cmake"
-    folder: str | None = None
-    """Where the project's top build file is in the source tree, if not at the top."""
-    cmake_folder: str = "."
-    """Another name for `folder`."""
+    folder: str = "."
+    """Where the project's top build file is in the source tree."""
     packages: Sequence[str] = ()
     """conda-forge specs. One that names a base package (`cmake=3.31`) takes its place."""
     build_packages: Sequence[str] = ()
@@ -201,7 +203,7 @@ class Build(Struct, frozen=True, kw_only=True):
     fixed_prefix: bool = False
     """Compile for the very prefix that it is installed in, and not for a stand-in. It cannot be moved then."""
     device_code: bool = True
-    """On CUDA, whether the install must hold code for the requested architectures."""
+    """Whether the install must hold code for its device, as for the requested CUDA architectures."""
     public_packages: Sequence[str] = ()
     """Packages whose headers the installed headers include. They are copied into the prefix."""
     opened_libraries: Sequence[str] = ()
@@ -222,16 +224,13 @@ class Build(Struct, frozen=True, kw_only=True):
     native_cpu: bool = False
     """It may use -march=native. This machine's CPU is then part of the key."""
 
-    @property
-    def project_folder(self) -> str:
-        return self.folder or self.cmake_folder
-
 
 class Recipe(Struct, frozen=True, kw_only=True):
     name: str
     version: str
     build: Callable[[Variant], Build]
-    """Must be quick and have no effects. It raises UsageError for a variant that cannot be built."""
+    """Must be quick and have no effects. It raises UsageError for a variant that cannot be built, and
+    WrongToolkit where another CUDA release might do."""
     description: str = ""
     backends: Sequence[Backend] = ("cpu",)
     platforms: Sequence[str] = ()

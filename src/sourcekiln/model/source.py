@@ -25,6 +25,11 @@ class PyPI(Struct, frozen=True):
     wheel: str = ""
     """Take the wheel with this tag (`py3-none-any`): some projects publish headers only that way."""
 
+    @classmethod
+    def of_wheel(cls, file_name: str, sha256: str) -> "PyPI":
+        project, version, tag = file_name.removesuffix(".whl").split("-", 2)
+        return cls(project, version, sha256, tag)
+
 
 class Debian(Struct, frozen=True):
     """A Debian source package: its upstream archives and patches, or only the one file that has `sha256`."""

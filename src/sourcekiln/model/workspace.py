@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 
@@ -9,7 +11,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sourcekiln.model.placeholder import stand_in_name
-from sourcekiln.model.platforms import Cross
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREBUILT, PREFIX, ROOT, SOURCE, TOOLCHAIN
 
 STAGE = ROOT / "stage"
@@ -29,6 +30,23 @@ def staged_prefix(work: Path) -> Path:
     return work / "stage" / PREFIX.relative_to("/")
 
 
+class Layout(Struct, frozen=True):
+    """Where the locked toolchain keeps what is for the platform that is built for, and how that platform links."""
+
+    triple: str = ""
+    """Begins the names of the compiler's programs."""
+    libraries: PurePosixPath = TOOLCHAIN
+    """Has the `include` and `lib` that a project is built against."""
+    runtime_folders: Sequence[str] = ("lib", "targets/*/lib", "*/lib", "*/sysroot/usr/lib64", "lib/*")
+    """Patterns in the toolchain."""
+    prebuilt_folders: Sequence[PurePosixPath] = ()
+    """More such folders, outside it."""
+    other_names: Mapping[str, str] = {}
+    """By variable, a further name under which makefiles must find that program."""
+    has_run_paths: bool = True
+    runs_on_builder: bool = True
+
+
 class Workspace(Struct, frozen=True):
     work: Path
     root: Path
@@ -43,31 +61,16 @@ class Workspace(Struct, frozen=True):
     verbose: bool = False
     launcher: str | None = None
     """A script to put in front of the compiler, where ccache alone will not do."""
-    cross: Cross | None = None
     fixed_prefix: str = ""
-
-    @property
-    def libraries(self) -> PurePosixPath:
-        """The locked toolchain's folder with the `include` and `lib` that a project is built against."""
-        return TOOLCHAIN / self.cross.libraries if self.cross else TOOLCHAIN
+    layout: Layout = Layout()
+    device_compilers: Sequence["DeviceCompiler"] = ()
 
     def library_folders(self) -> list[Path]:
-        """Where the locked toolchain has the libraries that an install may need when it runs, the best first."""
+        """Where the toolchain has the libraries that an install may need when it runs, the best first."""
         if not self.toolchain:
             return []
-        if not self.cross:
-            patterns = ["lib", "targets/*/lib", "*/lib", "*/sysroot/usr/lib64", "lib/*"]
-        elif self.is_for_windows:  # a package's C++ runtime is not this compiler's
-            patterns = [f"{self.cross.triple}/lib", f"{self.cross.libraries}/bin"]
-        else:
-            linked, triple = self.cross.libraries, self.cross.triple
-            patterns = [f"{linked}/lib", f"{linked}/lib/*", f"lib/gcc/{triple}/*", f"{triple}/sysroot/usr/lib64"]
-        prebuilt = self.real(PREBUILT).glob("*/targets/*/lib") if self.cross else ()
-        return [*prebuilt, *(path for each in patterns for path in sorted(self.toolchain.glob(each)) if path.is_dir())]
-
-    @property
-    def is_for_windows(self) -> bool:
-        return self.cross.system == "Windows" if self.cross else os.name == "nt"
+        found = (path for each in self.layout.runtime_folders for path in sorted(self.toolchain.glob(each)))
+        return [*map(self.real, self.layout.prebuilt_folders), *filter(Path.is_dir, found)]
 
     def program(self, role: str) -> str:
         return self.programs[role].as_posix() if role in self.programs else role
@@ -92,6 +95,9 @@ class Workspace(Struct, frozen=True):
         if value.is_relative_to(PREFIX) and os.name != "nt":
             return str(PurePosixPath(self.stand_in) / value.relative_to(PREFIX))
         return str(value) if self.sandbox else self.real(value).as_posix()
+
+    def search_path(self, *folders: PurePosixPath) -> str:
+        return os.pathsep.join(map(self.seen, folders))
 
     @property
     def install_prefix(self) -> str:
@@ -119,7 +125,24 @@ class Workspace(Struct, frozen=True):
     def command(self, arguments: Sequence[str | PurePath]) -> list[str]:
         program, *rest = map(self.seen, arguments)
         if not self.sandbox and os.name == "nt":  # Windows does not search the child's PATH
-            from shutil import which
-
-            program = which(program, path=self.environment["PATH"]) or program
+            program = shutil.which(program, path=self.environment["PATH"]) or program
         return [*self.sandbox, "--remount-ro", "/", "--", program, *rest] if self.sandbox else [program, *rest]
+
+
+class DeviceCompiler(ABC):
+    """A compiler for a language beside C and C++, which a build system and an editor must be told of."""
+
+    language: str
+    """As CMake names it. Meson and Clang have the same in lower case."""
+    endings: tuple[str, ...]
+    """Of its source files, without the dot."""
+    name: str
+    variable: str
+
+    @abstractmethod
+    def wrapper(self, space: Workspace) -> str:
+        """A script that stands under its name, for build systems that have no launcher."""
+
+    @abstractmethod
+    def flags_for_clang(self, space: Workspace, program: Path | None, scratch: Path) -> list[str]:
+        """With which an editor parses its files. `program` is the compiler on this machine, if that is known."""

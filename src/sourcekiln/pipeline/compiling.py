@@ -6,23 +6,25 @@ import shutil
 import time
 from contextlib import suppress
 
-from sourcekiln import files, report
-from sourcekiln.accelerators import accelerator_of
-from sourcekiln.artifacts.prefix import copy_install
-from sourcekiln.build import kept_objects
-from sourcekiln.build.profile import Profile
-from sourcekiln.build.runner import Runner
-from sourcekiln.build.unlisted_inputs import programs_named, unlisted_inputs
+from sourcekiln import files, report, work_tree
+from sourcekiln.accelerators import are_akin
+from sourcekiln.accelerators.gate import Configured
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.buildsystems.downloads import require_asked_for
 from sourcekiln.checks.gate import check_features, check_portable, missing_submodules
+from sourcekiln.commands import kept_objects
+from sourcekiln.commands.profile import Profile
+from sourcekiln.commands.runner import Runner
+from sourcekiln.commands.unlisted_inputs import programs_named, unlisted_inputs
 from sourcekiln.errors import KilnError, first_few
+from sourcekiln.install import stand_in_prefix
+from sourcekiln.install.prefix import copy_install
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREBUILT, PREFIX, SOURCE
 from sourcekiln.model.workspace import SCRATCH, TOOLS, Workspace, staged_prefix
-from sourcekiln.pipeline import preflight, stand_in_prefix, work_tree
+from sourcekiln.pipeline import preflight
 from sourcekiln.pipeline.steps import run_steps
+from sourcekiln.plan import Plan
 from sourcekiln.sources.assemble import assemble
 from sourcekiln.sources.origins import blob_of
 from sourcekiln.store.blobs import Store
@@ -41,7 +43,7 @@ def place_tools(store: Store, plan: Plan, space: Workspace) -> None:
         shutil.copyfile(store.obtain(blob_of(store, tool)), folder / tool.part.name)
     if plan.prebuilt:
         assemble(store, plan.prebuilt, (), files.fresh_folder(space.real(PREBUILT)))
-    accelerator_of(plan.variant.backend).lay_out(plan.variant, space)
+    plan.device.lay_out(plan.variant, space)
 
 
 def configure(plan: Plan, space: Workspace) -> None:
@@ -50,7 +52,7 @@ def configure(plan: Plan, space: Workspace) -> None:
     stand_in_prefix.before_install(space)
     system = build_system_named(plan.build.build_system)
     runner = _runner(plan, space, "configure", _layout(plan, space))
-    preflight.enforce(plan, preflight.from_the_toolchain(plan, space))
+    preflight.enforce(plan, plan.device.check_toolchain(space))
     system.lay_out(space)
     run_steps(runner, plan, plan.build.before_configure)
     if missing := missing_submodules(space.real(SOURCE)):
@@ -58,10 +60,12 @@ def configure(plan: Plan, space: Workspace) -> None:
     system.configure(runner, plan)
     require_asked_for(plan, space.real(SOURCE), runner.log.read_text(errors="replace"))
     _write_fixed_paths(plan, space)
-    check_features(plan.target, build, plan.build.expect, runner.log)
+    check_features(plan.name, build, plan.build.expect, runner.log)
     if not plan.native_cpu:
-        check_portable(plan.target, system.compiler_flags(space))
-    accelerator_of(plan.variant.backend).check_configured(plan, space)
+        check_portable(plan.name, system.compiler_flags(space))
+    if plan.build.device_code:
+        is_shared = any(are_akin(each.device.backend, plan.device.backend) for each in plan.dependencies)
+        plan.device.check_configured(Configured(plan.target, plan.defines, build, runner.log, is_shared))
     planned = system.planned_files(space)
     layout = plan.key("build") if planned is None else files.digest([_layout(plan, space), planned])
     unlisted = unlisted_inputs([space.real(SOURCE), build])
@@ -82,7 +86,7 @@ def _for_objects(plan: Plan, layout: str) -> str:
 def _runner(plan: Plan, space: Workspace, stage: str, layout: str) -> Runner:
     system = build_system_named(plan.build.build_system)
     space = with_header_layout(system.prepare(without_downloads(space), plan), layout)
-    return Runner(space, plan.target, stage, system.user_paths(space, plan)).start()
+    return Runner(space, plan.name, stage, system.user_paths(space, plan)).start()
 
 
 def _layout(plan: Plan, space: Workspace) -> str:
@@ -134,7 +138,7 @@ def build(plan: Plan, space: Workspace, jobs: int | None) -> str:
             read |= work_tree.read_of_the_machine(dependency, "install")
         work_tree.note_read_of_the_machine(plan, "build", read)
     # A build may configure again when it sees fit, and Make shows its flags only as it goes.
-    check_features(plan.target, space.real(BUILD), plan.build.expect, runner.log)
+    check_features(plan.name, space.real(BUILD), plan.build.expect, runner.log)
     if not plan.native_cpu:
-        check_portable(plan.target, system.compiler_flags(space))
+        check_portable(plan.name, system.compiler_flags(space))
     return profile.summary()

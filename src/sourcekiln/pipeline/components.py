@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sourcekiln import files
-from sourcekiln.artifacts.libraries import Bundler
+from sourcekiln.install.bundling import Bundler
 from sourcekiln.model.lock import Package
 from sourcekiln.model.manifest import LICENSES, Component
-from sourcekiln.model.plan import Plan
-from sourcekiln.model.platforms import LINKED
 from sourcekiln.model.recipe import PREBUILT, SOURCE
+from sourcekiln.model.toolchain import LINKED
 from sourcekiln.model.workspace import Workspace
+from sourcekiln.plan import Plan
 from sourcekiln.sources.origins import describe
 from sourcekiln.store.blobs import Store
 from sourcekiln.toolchain import conda

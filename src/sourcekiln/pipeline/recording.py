@@ -10,18 +10,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sourcekiln import files
-from sourcekiln.artifacts.libraries import Bundler
-from sourcekiln.artifacts.quoting import quoting_of
-from sourcekiln.artifacts.relocate import BINARY_STARTS
-from sourcekiln.artifacts.string_lengths import tails_of
+from sourcekiln import files, work_tree
 from sourcekiln.errors import KilnError
+from sourcekiln.install.bundling import Bundler
+from sourcekiln.install.quoting import quoting_of
+from sourcekiln.install.relocate import BINARY_STARTS
+from sourcekiln.install.string_lengths import tails_of
 from sourcekiln.model.manifest import Component, FileRecord, Manifest
 from sourcekiln.model.placeholder import find_slots
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import Wheel
-from sourcekiln.pipeline import work_tree
-from sourcekiln.pipeline.confidential import confidential_files
+from sourcekiln.plan import Plan
+from sourcekiln.proof.confidential import confidential_files
 
 _READ_BY_ALL = 0o044
 
@@ -74,7 +73,7 @@ def manifest_of(
     for name in confidential.keys() & records.keys():
         if any(records[name].sha256 in member.private_files for member in plan.stack()):
             records[name] = replace(records[name], private_mode=records[name].mode & stat.S_IRWXU)
-    return Manifest(
+    manifest = Manifest(
         recipe=plan.recipe.name,
         backend=plan.variant.backend,
         version=plan.variant.version,
@@ -84,8 +83,7 @@ def manifest_of(
         toolchain="locked" if plan.toolchain.locked else "system",
         packages={package.path: package.sha256 for package in plan.toolchain.packages},
         linked_packages={package.path: package.sha256 for package in plan.toolchain.linked},
-        glibc=plan.variant.glibc,
-        cuda=plan.variant.cuda,
+        glibc=plan.platform.glibc,
         device_code=plan.build.device_code,
         opened_libraries=tuple(plan.build.opened_libraries),
         borrowed_libraries=tuple(sorted(bundler.borrowed)),
@@ -94,7 +92,7 @@ def manifest_of(
         smoke=plan.recorded_smoke,
         suites=plan.recorded_suites,
         wheel=wheel,
-        platform=plan.variant.platform,
+        platform=plan.platform.name,
         components=components,
         compiled_for=plan.compiled_for,
         machine_files=work_tree.read_of_the_machine(plan, "build"),
@@ -103,3 +101,4 @@ def manifest_of(
         folders={name: mode for name, mode in sorted(modes.items()) if name not in paths and (prefix / name).is_dir()},
         unrelocated={name: path for name, path in stray.items() if not any(fnmatch(name, each) for each in harmless)},
     )
+    return plan.device.recorded_in(manifest)

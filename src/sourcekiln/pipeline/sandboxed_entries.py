@@ -5,8 +5,9 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from sourcekiln.model.manifest import read_manifest
-from sourcekiln.model.plan import Plan
-from sourcekiln.pipeline.run import Pipeline
+from sourcekiln.pipeline.building import holding
+from sourcekiln.pipeline.placing import why_not_installed
+from sourcekiln.plan import Plan
 from sourcekiln.planning.planner import with_inputs
 from sourcekiln.planning.session import Session
 
@@ -15,10 +16,10 @@ def _chosen(session: Session, plan: Plan, is_at_hand: Callable[[Plan], bool]) ->
     """Member by member, so that a program that is being edited can stand on a library from the cache."""
     members: dict[str, Plan] = {}
     for member in plan.stack():
-        own = with_inputs(session, replace(member, dependencies=tuple(members[d.target] for d in member.dependencies)))
+        own = with_inputs(session, replace(member, dependencies=tuple(members[d.name] for d in member.dependencies)))
         twin = with_inputs(session, replace(own, toolchain=replace(own.toolchain, sandboxed=True, root=None)))
-        members[member.target] = twin if not is_at_hand(own) and is_at_hand(twin) else own
-    return members[plan.target]
+        members[member.name] = twin if not is_at_hand(own) and is_at_hand(twin) else own
+    return members[plan.name]
 
 
 def _applies(session: Session, plan: Plan) -> bool:
@@ -37,7 +38,7 @@ def to_install(session: Session, plan: Plan) -> Plan:
     """A member that has the sandbox's key is finished already, so nothing is ever compiled under that key."""
     if not _applies(session, plan):
         return plan
-    if Pipeline(session, installed := as_installed(session, plan)).is_installed():
+    if not why_not_installed(session, installed := as_installed(session, plan)):
         return installed
-    with (pipeline := Pipeline(session, plan)).holding():
-        return _chosen(session, plan, pipeline.can_take)
+    with holding(session, plan) as trees:
+        return _chosen(session, plan, trees.can_take)

@@ -10,8 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sourcekiln import process
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.workspace import Workspace
+from sourcekiln.plan import Plan
 
 _IN_THE_SANDBOX = "/kiln-jobs"
 
@@ -66,7 +66,7 @@ def can_overlap(members: Sequence[Plan], jobs: int) -> bool:
 
 def build_all(members: Sequence[Plan], jobs: int, stage: Callable[[Plan, Budget], None]) -> None:
     """Each starts once those that it depends on are done. The first failure ends the others."""
-    waiting = {member.target: member for member in members}
+    waiting = {member.name: member for member in members}
     running: dict[Future[None], str] = {}
 
     def work(member: Plan) -> None:
@@ -79,12 +79,10 @@ def build_all(members: Sequence[Plan], jobs: int, stage: Callable[[Plan, Budget]
         try:
             while waiting or running:
                 unfinished = {*waiting, *running.values()}
-                ready = [
-                    each for each in waiting.values() if unfinished.isdisjoint(d.target for d in each.dependencies)
-                ]
+                ready = [each for each in waiting.values() if unfinished.isdisjoint(d.name for d in each.dependencies)]
                 budget.members = len(running) + len(ready)
                 for member in ready:
-                    running[threads.submit(copy_context().run, work, waiting.pop(member.target))] = member.target
+                    running[threads.submit(copy_context().run, work, waiting.pop(member.name))] = member.name
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     del running[future]
                     future.result()

@@ -4,11 +4,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sourcekiln import files
+from sourcekiln import files, work_tree
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.errors import KilnError
-from sourcekiln.model.plan import EDIT, Plan
-from sourcekiln.pipeline import work_tree
+from sourcekiln.plan import EDIT, Plan
 from sourcekiln.sources.assemble import assemble
 from sourcekiln.sources.folders import copy_folder, take_snapshot
 from sourcekiln.store.blobs import Store
@@ -43,11 +42,11 @@ def lay_out(store: Store, plan: Plan) -> None:
         copy_folder(snapshots[plain], new)
     else:
         assemble(store, plan.parts, plan.pinned_patches, new, snapshots)
-    folder, wanted = plan.build.project_folder, build_system_named(plan.build.build_system).project_files
+    folder, wanted = plan.build.folder, build_system_named(plan.build.build_system).project_files
     if not (plan.build.before_configure or any((new / folder / name).is_file() for name in wanted)):
         raise KilnError(
-            f"the source of {plan.target} has no {Path(folder, wanted[0])}",
-            "name its `build-system`, or its `folder` (also called `cmake-folder`); `kiln add` finds both",
+            f"the source of {plan.name} has no {Path(folder, wanted[0])}",
+            "name its `build-system`, or its `folder`; `kiln add` finds both",
         )
     with work_tree.replacing_source(plan) as source:
         files.remove_tree(source)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
-from sourcekiln.model.plan import Plan, Stage
+from sourcekiln import work_tree
 from sourcekiln.model.workspace import Workspace
-from sourcekiln.pipeline import work_tree
+from sourcekiln.pipeline import source_tree
+from sourcekiln.plan import Plan, Stage
 from sourcekiln.planning.session import Session
 
 if TYPE_CHECKING:
@@ -31,8 +32,6 @@ class Described(NamedTuple):
 
 
 def _patch(work: Work) -> str:
-    from sourcekiln.pipeline import source_tree
-
     source_tree.lay_out(work.session.store, work.plan)
     return ""
 
@@ -50,8 +49,8 @@ def _configure(work: Work) -> str:
 
 
 def _build(work: Work) -> str:
+    from sourcekiln.caches.remote_compiles import remote_ccache, with_other_machines
     from sourcekiln.pipeline import compiling
-    from sourcekiln.pipeline.other_machines import remote_ccache, with_other_machines
 
     with work_tree.running(work.plan, "build", takes_unsigned_files=bool(remote_ccache(work.session))):
         space, slots = with_other_machines(work.session, work.plan, work.open_workspace(), work.jobs)
@@ -61,7 +60,7 @@ def _build(work: Work) -> str:
 
 
 def _install(work: Work) -> str:
-    from sourcekiln.pipeline.installing import stage_install
+    from sourcekiln.pipeline.staging import stage_install
 
     jobs = 1 if work.budget and work.budget.members > 1 else work.jobs
     with work_tree.running(work.plan, "install"):

@@ -5,10 +5,11 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
-from sourcekiln.build.runner import Runner
+from sourcekiln.commands.runner import Runner
 from sourcekiln.errors import KilnError, first_few, users_code
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import BUILD, PREFIX, SOURCE, Step, Variant
+from sourcekiln.plan import Plan
+from sourcekiln.settings.recipe_code import watching
 from sourcekiln.settings.toml_recipe import CommandStep
 
 
@@ -30,9 +31,7 @@ def run_steps(runner: Runner, plan: Plan, steps: Sequence[Step]) -> None:
         if isinstance(step, CommandStep):
             step(context)
             continue
-        from sourcekiln.settings.recipe_code import watching
-
-        with watching() as read, users_code(f"a step of {plan.target}"):
+        with watching() as read, users_code(f"a step of {plan.name}"):
             step(context)
         _require_keyed(plan, read, [space.work, space.root, *filter(None, [space.toolchain])])
 
@@ -47,6 +46,6 @@ def _require_keyed(plan: Plan, read: set[Path], own_folders: list[Path]) -> None
     ]
     if unkeyed:
         raise KilnError(
-            f"a step of {plan.target} reads {first_few(unkeyed)}, and a change there would not be noticed",
+            f"a step of {plan.name} reads {first_few(unkeyed)}, and a change there would not be noticed",
             "name it in the recipe, as in Build(reads=[Path(...)]), or read it from context.source",
         )

@@ -7,26 +7,15 @@ from typing import Any, NamedTuple, cast, get_args
 
 from msgspec.structs import replace
 
+from sourcekiln.accelerators import in_order
 from sourcekiln.errors import UsageError, unknown_name
-from sourcekiln.model.meanings import IsArchitectures, IsBackend, IsOption, IsSetting, Meaning, is_on
+from sourcekiln.model.cmake_meanings import CMAKES_OWN, IsArchitectures, IsBackend, IsOption, Meaning, is_on
 from sourcekiln.model.options import OPTIONS, BuildType, Options, usual_build_type
-from sourcekiln.model.recipe import BACKENDS, Backend, Recipe, as_text
+from sourcekiln.model.recipe import Backend, Recipe, as_text
 from sourcekiln.model.target import Target
 from sourcekiln.settings.schema import BackendTable, RecipeTable
 
 Defines = Mapping[str, str | int | bool]
-
-
-def _cmake_architectures(value: str) -> str:
-    """To CMake a bare number means both machine code and PTX."""
-    return re.sub(r"(?<![\w.-])\d+(?![\w.+-])", r"\g<0>+PTX", value) if is_on(value) else ""
-
-
-_CMAKES_OWN: dict[str, Meaning] = {
-    "CMAKE_BUILD_TYPE": IsSetting("build_type"),
-    "CMAKE_INSTALL_PREFIX": IsSetting("prefix"),
-    "CMAKE_CUDA_ARCHITECTURES": IsArchitectures(_cmake_architectures),
-}
 
 
 class Translation(NamedTuple):
@@ -43,7 +32,7 @@ def untyped(name: str) -> str:
 
 
 def meanings_of(recipe: Recipe, table: RecipeTable) -> dict[str, Meaning]:
-    return {**(_CMAKES_OWN if table.build_system in (None, "cmake") else {}), **recipe.meanings}
+    return {**(CMAKES_OWN if table.build_system in (None, "cmake") else {}), **recipe.meanings}
 
 
 def as_arguments(options: Mapping[str, Any]) -> str:
@@ -55,7 +44,7 @@ def as_arguments(options: Mapping[str, Any]) -> str:
             switch = as_text if name == "defines" else lambda v: ("on" if v else "off") if isinstance(v, bool) else v
             words += [word for key, each in value.items() for word in (flag, f"{key}={switch(each)}")]
         elif isinstance(value, bool):
-            words += [flag] * value
+            words += [flag] if value else []
         else:
             words += [word for each in (value if isinstance(value, list) else [value]) for word in (flag, str(each))]
     return shlex.join(words)
@@ -63,7 +52,7 @@ def as_arguments(options: Mapping[str, Any]) -> str:
 
 def fitting_backends(recipe: Recipe, meanings: Mapping[str, Meaning], defines: Defines) -> list[Backend]:
     """Those that agree with the definitions. Where these contradict each other, the recipe's first meanings win."""
-    fitting = [backend for backend in BACKENDS if backend in recipe.backends]
+    fitting = in_order(recipe.backends)
     for name, meaning in meanings.items():
         if name in defines and isinstance(meaning, IsBackend):
             fitting = [backend for backend in fitting if meaning.fits(backend, defines[name])] or fitting
@@ -78,7 +67,7 @@ def _settings_for(target: Target, meaning: Meaning, value: str) -> dict[str, Any
         others = [f"{recipe.name}-{backend}" for backend in recipe.backends if meaning.fits(backend, value)]
         raise UsageError(f"it goes with {' or '.join(others) or 'no target'}, and not with {target.name}")
     if isinstance(meaning, IsArchitectures):
-        return {"cuda_arch": spelled} if (spelled := meaning.spell(value).strip()) else {}
+        return {meaning.option: spelled} if (spelled := meaning.spell(value).strip()) else {}
     if isinstance(meaning, IsOption):
         is_switch = isinstance(recipe.options[meaning.name].default, bool)
         return {"options": {meaning.name: is_on(value) if is_switch else value}}
@@ -119,7 +108,7 @@ def translate(
         for setting, meant in found.items():
             if setting == "options":
                 meant = result.settings.get(setting, {}) | meant
-            elif setting == "cuda_arch" and setting in result.settings:
+            elif setting == IsArchitectures.option and setting in result.settings:
                 meant = f"{result.settings[setting]} {meant}"
             result.settings[setting] = meant
     return result
@@ -149,7 +138,7 @@ def translate_given(target: Target, table: RecipeTable, given: Options) -> tuple
 def translate_table(target: Target, table: RecipeTable) -> tuple[RecipeTable, Translation]:
     """The same for a table of kiln.toml."""
     own = table.backends.get(target.backend, BackendTable())
-    names = ("build_type", "cuda_arch", "prefix", "python", "options")
+    names = ("build_type", IsArchitectures.option, "prefix", "python", "options")
     stated = {name: value for name in names if (value := getattr(table, name))}
     translation = translate(target, meanings_of(target.recipe, table), table.defines | own.defines, stated)
     if not translation.taken:

@@ -10,12 +10,13 @@ import msgspec
 from msgspec import Struct
 
 from sourcekiln import files
-from sourcekiln.accelerators import accelerator_of
 from sourcekiln.errors import first_few
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.plan import CONTENTS, Inputs, LiveFolder, Plan, Stage, Toolchain
-from sourcekiln.model.recipe import Build, Recipe, Variant
+from sourcekiln.model.pinned import LiveFolder
+from sourcekiln.model.recipe import SHOWN_TO_RECIPES, Build, Recipe, Variant
 from sourcekiln.model.target import Target
+from sourcekiln.model.toolchain import Toolchain
+from sourcekiln.plan import CONTENTS, Inputs, Plan, Stage
 from sourcekiln.planning.users_text import UsersText
 from sourcekiln.sources.identity import source_identity
 from sourcekiln.store.tree import tree_hash
@@ -27,8 +28,6 @@ INSTALL_LAYOUT = "5"
 """The same, for a change that only the install stage sees."""
 UNSANDBOXED_REVISION = "2"
 """The same, for one that only builds without the sandbox see."""
-CROSS_REVISION = "1"
-"""The same, for one that only cross builds see."""
 
 _SHOWN = "it is only shown to people"
 _CHOOSES = "it only decides what may be asked for; what was chosen is in the variant"
@@ -46,7 +45,7 @@ HARMLESS: dict[type, dict[str, str]] = {
         "notes": _SHOWN,
         **dict.fromkeys(("project", "home", "prefix", "work"), _PLACE),
     },
-    Target: {"name": "two names for one build give the same bytes", "platform": "it is the variant's"},
+    Target: {"name": "two names for one build give the same bytes", "platform": "it names the plan's"},
     Recipe: {
         "build": "what it returns is in the key",
         **dict.fromkeys(("meanings", "adapt_import"), _CHOOSES),
@@ -58,6 +57,7 @@ HARMLESS: dict[type, dict[str, str]] = {
         "backend": "it is the target's",
         "locked": "the toolchain says so",
         "defines": "they are among the plan's",
+        **dict.fromkeys(SHOWN_TO_RECIPES, "the plan's device and platform give their own inputs"),
     },
     Build: {
         **dict.fromkeys(("source", "patches", "packages", "depends", "defines"), "the plan has it resolved and pinned"),
@@ -69,16 +69,17 @@ HARMLESS: dict[type, dict[str, str]] = {
         **dict.fromkeys(("summary", "notes"), _SHOWN),
         **dict.fromkeys(("gigabytes_per_job", "gigabytes_of_disk"), "it sets the job count, or refuses a full disk"),
     },
-    Toolchain: {},
+    Toolchain: {"sandbox_obstacle": _SHOWN},
 }
 _WORDED: dict[type, str] = {
-    Plan: "subject variant build parts pinned_patches folders toolchain defines dependencies tools prebuilt",
+    Plan: """target device platform variant build parts pinned_patches folders toolchain defines dependencies tools
+        prebuilt""",
     Target: "recipe backend",
     Recipe: "name",
-    Variant: "version options build_type cuda python platform interpreter cross glibc",
-    Build: """folder cmake_folder before_configure after_install reads expect records_paths device_code public_packages
+    Variant: "version options build_type python interpreter",
+    Build: """folder before_configure after_install reads expect records_paths device_code public_packages
         opened_libraries smoke_project smoke_defines smoke suites wheel native_cpu env configure_args""",
-    Toolchain: "packages programs helpers sandboxed root cross linked",
+    Toolchain: "packages programs helpers sandboxed root linked",
 }
 _OF_A_GATE = ("file", "contains", "lacks", "feature")
 
@@ -88,7 +89,7 @@ def short(value: object) -> str:
 
 
 def _unworded(plan: Plan) -> Iterator[tuple[str, str]]:
-    holders: list[Struct] = [plan, plan.subject, plan.recipe, plan.variant, plan.build, plan.toolchain]
+    holders: list[Struct] = [plan, plan.target, plan.recipe, plan.variant, plan.build, plan.toolchain]
     for holder in holders:
         kind = next(each for each in HARMLESS if isinstance(holder, each))
         for field in holder.__struct_fields__:
@@ -113,15 +114,11 @@ def _toolchain(plan: Plan, machine: Machine) -> Inputs:
         pins = [package.sha256 for package in (*toolchain.packages, *toolchain.helpers)]
         inputs = {"toolchain": f"locked, {len(toolchain.packages)} packages, {short(pins)}"}
     else:
-        inputs = {"toolchain": "system"} | machine.identify(toolchain.programs)
+        inputs = {"toolchain": "system"} | machine.identify(toolchain.programs) | dict(plan.device.machine_inputs())
         inputs |= {"python": f"{variant.interpreter} ({variant.python})"} if plan.python else {}
-    inputs |= {"platform": variant.platform, "sandbox": "on" if toolchain.sandboxed else "off"}
-    if variant.cross or toolchain.cross:
-        inputs["cross build"] = f"from {machine.platform} for {toolchain.cross}, revision {CROSS_REVISION}"
+    inputs |= plan.platform.inputs() | {"sandbox": "on" if toolchain.sandboxed else "off"}
     if toolchain.linked:
         inputs["linked packages"] = f"{len(toolchain.linked)}, {short([each.sha256 for each in toolchain.linked])}"
-    if variant.glibc:
-        inputs["glibc"] = variant.glibc
     if not toolchain.sandboxed:
         inputs["sandbox stand-in"] = UNSANDBOXED_REVISION
     if toolchain.root:
@@ -133,15 +130,15 @@ def _configuration(plan: Plan, text: UsersText, machine: Machine) -> Inputs:
     variant, build = plan.variant, plan.build
     return {
         "engine": ENGINE_REVISION,
-        "target": plan.subject.plain_name,
+        "target": plan.target.plain_name,
         "version": variant.version,
         "build type": variant.build_type,
-        **accelerator_of(variant.backend).inputs(variant),
+        **{name.replace("_", "-"): str(value) for name, value in plan.device.options().items()},
         **_toolchain(plan, machine),
         **{f"tool {tool.part.name}": f"sha256 {tool.sha256}" for tool in plan.tools},
         **{f"prebuilt {name}": words for name, words in source_identity(plan.prebuilt, ()).items()},
-        "cmake folder": build.project_folder,
-        **{f"depends on {each.subject.plain_name}": each.key("install") for each in plan.dependencies},
+        "cmake folder": build.folder,
+        **{f"depends on {each.target.plain_name}": each.key("install") for each in plan.dependencies},
         **text.recorded_settings(),
         "feature gate": short([{name: getattr(each, name) for name in _OF_A_GATE} for each in build.expect]),
         **({"paths taken out of": " ".join(build.records_paths)} if build.records_paths else {}),

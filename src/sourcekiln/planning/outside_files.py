@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sourcekiln import files
-from sourcekiln.model.plan import Inputs, Plan
 from sourcekiln.model.recipe import ROOT
+from sourcekiln.plan import Inputs, Plan
 from sourcekiln.settings.toml_recipe import CommandStep
 from sourcekiln.store.tree import Listing, tree_hash
 
@@ -25,7 +25,7 @@ def _texts(plan: Plan) -> Iterator[str]:
 def _named(plan: Plan) -> Iterator[Path]:
     """A folder counts only where it is plainly read: it could as well be where the program keeps its data."""
     for text in _texts(plan):
-        for flag, name in [("", text)] * os.path.isabs(text) + _PATH.findall(text):  # noqa: PTH117
+        for flag, name in [*([("", text)] if os.path.isabs(text) else []), *_PATH.findall(text)]:  # noqa: PTH117
             is_projects = plan.project in Path(name).parents
             if os.path.isfile(name) or ((flag or is_projects) and os.path.isdir(name)):  # noqa: PTH112, PTH113
                 yield Path(name)

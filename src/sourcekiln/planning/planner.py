@@ -10,9 +10,9 @@ from sourcekiln.buildsystems import build_system_named
 from sourcekiln.errors import UsageError
 from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.options import BuildOptions, Options, build_options
-from sourcekiln.model.pinned import PinnedPart
-from sourcekiln.model.plan import EDIT, Inputs, LiveFolder, Plan
+from sourcekiln.model.pinned import LiveFolder, PinnedPart
 from sourcekiln.model.target import Target
+from sourcekiln.plan import EDIT, Inputs, Plan
 from sourcekiln.planning.definitions import untyped
 from sourcekiln.planning.inputs import Read, stage_inputs
 from sourcekiln.planning.outside_files import outside_inputs
@@ -28,8 +28,7 @@ from sourcekiln.sources.identity import source_identity
 from sourcekiln.sources.patch_files import pin_patches
 from sourcekiln.sources.pinning import pin_source
 from sourcekiln.store.tree import list_source_folder, tree_hash
-from sourcekiln.toolchain.choice import choose_toolchain
-from sourcekiln.toolchain.packages import select_cross_tools, select_linked, select_packages
+from sourcekiln.toolchain.isolation import isolated_toolchain
 
 
 def make_plan(session: Session, target: Target, given: Options) -> Plan:
@@ -44,13 +43,10 @@ def make_plan(session: Session, target: Target, given: Options) -> Plan:
 
 def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...], stacks_prefix: str) -> Plan:
     store, pins, machine, target = session.store, session.pins, session.machine, wanted.target
-    variant, specs, locks = wanted.variant, wanted.specs, target.recipe.locks
+    variant, platform = wanted.variant, wanted.platform
     text = UsersText(session, target.recipe, variant, wanted.build, wanted.defines)
-    if variant.cross:
-        packages = select_cross_tools(store, pins, variant, specs, locks)
-    else:
-        packages = select_packages(store, pins, machine.platform, specs, locks) if specs else ()
-    toolchain, isolation_notes = choose_toolchain(
+    packages, linked = platform.pin_packages(store, pins, wanted.specs, target.recipe.locks)
+    toolchain = isolated_toolchain(
         store,
         pins,
         machine,
@@ -60,9 +56,6 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...], stack
         builds=session.builds and not session.only_looks,
         quotes_paths=build_system_named(wanted.build.build_system).quotes_paths,
     )
-    if variant.cross:
-        linked = select_linked(store, pins, variant, wanted.linked_specs, locks)
-        toolchain = replace(toolchain, cross=variant.platform, linked=linked)
     parts = pin_source(store, pins, wanted.parts, wanted.pulls)
     _require_its_version(wanted, parts[0])
     patches = pin_patches(store, pins, wanted.patches)
@@ -80,8 +73,12 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...], stack
         _require_same_base(edited, source_identity(parts, patches))
         folders = {EDIT: _read_folder(session, edited)}
         notes.append(f"{target.name} is built from the edited source in {edited}")
+    if toolchain.sandbox_obstacle:
+        notes.append(f"building with a clean environment but no sandbox: {toolchain.sandbox_obstacle}")
     plan = Plan(
-        subject=target,
+        target=target,
+        device=wanted.device,
+        platform=platform,
         variant=wanted.variant,
         build=wanted.build,
         request=_portable(build_options(wanted.given), session.settings.project, text),
@@ -93,16 +90,16 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...], stack
         home=session.settings.home,
         step_files=frozenset(),
         unhashed=unhashed,
-        toolchain=toolchain,
+        toolchain=replace(toolchain, linked=linked),
         defines=wanted.defines,
         user_defines=frozenset(wanted.variant.defines),
         dependencies=dependencies,
-        python=wanted.variant.interpreter if wanted.build.wheel and not variant.cross else None,
+        python=wanted.variant.interpreter if wanted.build.wheel and platform.runs_on_builder else None,
         prefix=prefix,
         work=session.work_for(target),
         inputs={},
         compiled_for=stacks_prefix if wanted.build.fixed_prefix else "",
-        notes=tuple(dict.fromkeys([*notes, *isolation_notes, *(n for d in dependencies for n in d.notes)])),
+        notes=tuple(dict.fromkeys([*notes, *(n for d in dependencies for n in d.notes)])),
     )
     tools = build_system_named(plan.build.build_system).pin_tools(store, pins, plan)
     return with_inputs(session, replace(plan, tools=tools, prebuilt=pin_source(store, pins, plan.build.prebuilt, ())))

@@ -5,9 +5,10 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from sourcekiln.accelerators import are_akin
 from sourcekiln.errors import UsageError
 from sourcekiln.model.options import Options
-from sourcekiln.model.recipe import CUDA_BACKENDS, as_text
+from sourcekiln.model.recipe import as_text
 from sourcekiln.model.target import Target, plain_name
 from sourcekiln.planning.definitions import as_arguments, fitting_backends, meanings_of, translate_given, untyped
 from sourcekiln.settings.schema import RecipeTable
@@ -57,7 +58,7 @@ def _with_only(kept: Sequence[_Definition], table: RecipeTable, given: Options) 
 def _fitting_target(target: Target, table: RecipeTable, definitions: Sequence[_Definition]) -> Target:
     defines = {untyped(each.name): each.value for each in definitions}
     fitting = fitting_backends(target.recipe, meanings_of(target.recipe, table), defines)
-    alike = [each for each in fitting if each in CUDA_BACKENDS and target.backend in CUDA_BACKENDS]
+    alike = [each for each in fitting if are_akin(each, target.backend)]
     backend = target.backend if target.backend in fitting else (alike or fitting)[0]
     is_named = target.name != target.plain_name
     return replace(target, backend=backend, name=target.name if is_named else plain_name(target.recipe.name, backend))

@@ -1,5 +1,6 @@
 """From settings and a machine to what a target and its dependencies ask for. Nothing is downloaded or written."""
 
+from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import cast
@@ -7,24 +8,28 @@ from typing import cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sourcekiln.accelerators import accelerator_of
-from sourcekiln.artifacts import interpreter
+from sourcekiln.accelerators import are_akin, device_for
+from sourcekiln.accelerators.protocol import Device, Request
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.errors import UsageError, users_code
-from sourcekiln.model.cuda import Cuda
+from sourcekiln.install import interpreter
 from sourcekiln.model.graph import all_below, dependencies_first
+from sourcekiln.model.lock import spec_name
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.options import Options, graph_options
+from sourcekiln.model.options import DEVICE_OPTIONS, Options, graph_options
 from sourcekiln.model.recipe import Build, Value, Variant
 from sourcekiln.model.source import Part, Patch, Pull
 from sourcekiln.model.target import Target
 from sourcekiln.planning import variant as asked
 from sourcekiln.planning.definitions import translate_table
+from sourcekiln.planning.refusals import all_that_must_change
 from sourcekiln.planning.session import Session
+from sourcekiln.platforms import platform_for
+from sourcekiln.platforms.protocol import Platform, Specs
 from sourcekiln.settings.schema import RecipeTable
 from sourcekiln.settings.toml_recipe import parts_of
 from sourcekiln.sources.patch_files import select_patches
-from sourcekiln.toolchain.packages import base_specs, merged_specs, spec_name
+from sourcekiln.toolchain.packages import base_specs
 
 DEEPEST = 100
 
@@ -33,6 +38,8 @@ class Wanted(Struct, frozen=True, kw_only=True):
     """A target with all its settings resolved, and nothing pinned yet."""
 
     target: Target
+    device: Device
+    platform: Platform
     given: Options
     options: Options
     variant: Variant
@@ -41,10 +48,8 @@ class Wanted(Struct, frozen=True, kw_only=True):
     patches: list[Patch]
     pulls: list[Pull]
     defines: dict[str, Value]
-    specs: tuple[str, ...]
+    specs: Specs
     """Of the locked toolchain; none for the machine's."""
-    linked_specs: tuple[str, ...] = ()
-    """In a cross build, those for the platform that is built for."""
     programs: dict[str, Path]
     dependencies: tuple["Wanted", ...]
     notes: list[str]
@@ -57,8 +62,6 @@ def resolve(session: Session, target: Target, given: Options, machine: Machine) 
     try:
         wanted = _Resolver(session, machine).resolve(target, session.table_of(target), given, ())
     except UsageError as error:
-        from sourcekiln.planning.refusals import all_that_must_change
-
         attempt = partial(resolve_with, session, machine)
         raise all_that_must_change(target, session.written_table_of(target), given, attempt) or error from None
     seen: dict[str, Wanted] = {}
@@ -88,29 +91,29 @@ class _Resolver:
         if above:
             options.pop("python", None)
             options["version"] = target.recipe.version
-        if is_cross := self._is_cross(target):
-            from sourcekiln.planning import crossing
-
-            crossing.require_possible(target, options, self._machine)
-        accelerator, locked = accelerator_of(target.backend), self._is_locked(target, options)
+        platform = platform_for(target.platform, self._machine.platform).chosen(options)
+        unchosen = device_for(target.backend)
+        locked = self._is_locked(unchosen, options)
 
         @cache
-        def wanted_with(cuda: Cuda | None) -> Wanted:
-            variant = self._variant(target, table, options, given, cuda, locked=locked)
-            return self._wanted(target, table, options, given, variant, above)
+        def wanted_with(device: Device) -> Wanted:
+            variant = _variant(target, device, platform, table, options, given, locked=locked)
+            return self._wanted(target, device, platform, table, options, given, variant, above)
 
-        is_given = above and "cuda" in given  # by the recipe above, which is trying one toolkit after another
-        build_with = None if is_given else lambda cuda: wanted_with(cuda).build
-        machine = Machine(self._machine.platform) if is_cross else self._machine  # the builder's cards say nothing
-        cuda, notes = accelerator.choose(target, options, given, machine, locked=locked, build_with=build_with)
-        if "glibc" in given and not above and not wanted_with(cuda).variant.glibc:
-            notes.append(f"{target.name} is no cross build for Linux, so --glibc does not apply")
-        wanted = wanted_with(cuda)
-        return replace(wanted, notes=[*notes, *asked.notes_on_taken(typed), *wanted.notes])
+        # The recipe above may be trying one toolkit after another.
+        is_given = above and not given.keys().isdisjoint(unchosen.option_names)
+        build_with = None if is_given else lambda device: wanted_with(device).build
+        machine = unchosen.seen_under(platform.builders_emulator, self._machine)
+        device, notes = unchosen.chosen(Request(target, options, machine, locked, build_with))
+        wanted = wanted_with(device)
+        unused = () if above else _notes_on_unused(wanted)
+        return replace(wanted, notes=[*notes, *unused, *asked.notes_on_taken(typed), *wanted.notes])
 
     def _wanted(
         self,
         target: Target,
+        device: Device,
+        platform: Platform,
         table: RecipeTable,
         options: Options,
         given: Options,
@@ -122,7 +125,7 @@ class _Resolver:
             build = recipe.build(variant)
         if not isinstance(build, Build):
             raise UsageError(f"the recipe {recipe.name} must return a Build, not {type(build).__name__}")
-        build = build_system_named(build.build_system).complete(recipe.name, variant, build)
+        build = build_system_named(build.build_system).complete(recipe.name, variant, platform, build)
         if target.backend in recipe.unbuilt:
             notes.append(f"{target.name} is not yet built: {recipe.unbuilt[target.backend]}")
         if "python" in given and variant.python and not build.wheel:
@@ -131,12 +134,15 @@ class _Resolver:
         asked.check_layout(target.name, parts, build)
         asked.refuse_reserved(variant.defines, {**system.reserved, **build.reserved})
         system.check_settings(target.name, variant, build)
-        dependencies = self._below(build, variant, options, (*above, recipe.name))
-        build = accelerator_of(variant.backend).complete(variant, _without_provided(build, dependencies))
-        specs, linked_specs = self._specs(target, variant, build) if variant.locked else ((), ())
-        defines = {**system.standard_defines(variant), **build.defines, **variant.defines}
+        shared = graph_options(options) | platform.options() | {"toolchain": "locked" if variant.locked else "system"}
+        dependencies = self._below(build, device, platform, shared, (*above, recipe.name))
+        build = device.complete(variant, _without_provided(build, dependencies))
+        tools = (*base_specs(platform.builder), *device.packages(platform.builder), *system.packages)
+        defines = {**system.standard_defines(variant, device, platform), **build.defines, **variant.defines}
         return Wanted(
             target=target,
+            device=device,
+            platform=platform,
             given=given,
             options=options,
             variant=variant,
@@ -145,83 +151,40 @@ class _Resolver:
             patches=select_patches(build.patches, given.get("patches", []), variant),
             pulls=asked.pulls_for(table, given),
             defines={name: value for name, value in defines.items() if value is not None},
-            specs=specs,
-            linked_specs=linked_specs,
-            programs={} if variant.locked else self._programs(variant, build),
+            specs=platform.specs(target.name, variant, build, tools) if variant.locked else ((), ()),
+            programs={} if variant.locked else self._programs(device, build),
             dependencies=dependencies,
             notes=[*notes, *build.notes],
         )
 
-    def _is_cross(self, target: Target) -> bool:
-        return target.platform != self._machine.platform
-
-    def _is_locked(self, target: Target, options: Options) -> bool:
-        machine, accelerator = self._machine, accelerator_of(target.backend)
-        can_lock = machine.has_locked_toolchain and not accelerator.prefers_system_toolchain(machine)
+    def _is_locked(self, device: Device, options: Options) -> bool:
+        machine = self._machine
+        can_lock = machine.has_locked_toolchain and not device.prefers_system_toolchain(machine)
         locked = options.get("toolchain", "locked" if can_lock else "system") == "locked"
         if locked and not machine.has_locked_toolchain:
             raise UsageError(f"there is no locked toolchain for {machine.platform}", "pass --toolchain system")
         return locked
 
-    def _variant(
-        self, target: Target, table: RecipeTable, options: Options, given: Options, cuda: Cuda | None, *, locked: bool
-    ) -> Variant:
-        python = Path(options["python"]) if options.get("python") else None
-        is_cross, glibc = self._is_cross(target), ""
-        if is_cross:
-            from sourcekiln.planning.crossing import glibc_for
-
-            glibc = glibc_for(target, options)
-        return Variant(
-            version=options.get("version", target.recipe.version),
-            backend=target.backend,
-            options=asked.resolve_options(target.recipe, table, given),
-            build_type=options.get("build_type", "Release"),
-            locked=locked,
-            cuda=cuda,
-            python=interpreter.version_of(python, runs=not is_cross) if python else None,
-            platform=target.platform,
-            interpreter=python,
-            defines=asked.user_defines(table, target.backend, given, cuda),
-            cross=is_cross,
-            glibc=glibc,
-        )
-
-    def _specs(self, target: Target, variant: Variant, build: Build) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        tools = (
-            base_specs(self._machine.platform),
-            accelerator_of(variant.backend).packages(variant, self._machine),
-            build_system_named(build.build_system).packages,
-        )
-        if not variant.cross:
-            return merged_specs(*tools, build.packages, build.build_packages, build.linked_packages), ()
-        from sourcekiln.planning import crossing
-
-        crossing.refuse_native_code(target.name, variant, build)
-        return crossing.split_specs(variant, build, *tools)
-
-    def _programs(self, variant: Variant, build: Build) -> dict[str, Path]:
+    def _programs(self, device: Device, build: Build) -> dict[str, Path]:
         systems = [build.build_system, *(["cmake"] if build.smoke_project else [])]
-        roles = [role for name in systems for role in build_system_named(name).programs]
-        return self._machine.programs([*roles, *accelerator_of(variant.backend).programs])
+        wanted = {role: role for name in systems for role in build_system_named(name).programs}
+        return self._machine.programs({**wanted, **device.programs()})
 
-    def _below(self, build: Build, variant: Variant, options: Options, above: tuple[str, ...]) -> tuple[Wanted, ...]:
-        """One toolchain and one CUDA for the whole stack. A dependency's own build type yields only to a flag's."""
+    def _below(
+        self, build: Build, device: Device, platform: Platform, options: Options, above: tuple[str, ...]
+    ) -> tuple[Wanted, ...]:
+        """One toolchain and one device for the whole stack. A dependency's own build type yields only to a flag's."""
         if len(above) > DEEPEST:
             raise UsageError(f"the dependencies of {above[0]} are past the limit of {DEEPEST} levels")
-        shared = graph_options(options)
-        shared.pop("cuda", None)
-        shared.pop("cuda_arch", None)
-        shared |= {"toolchain": "locked" if variant.locked else "system"}
-        shared |= {"glibc": variant.glibc} if variant.glibc else {}
-        shared |= {"build_type": options.get("build_type", "Release")}
+        shared = cast(
+            Options, {"build_type": "Release"} | {n: v for n, v in options.items() if n not in DEVICE_OPTIONS}
+        )
         found = []
         for dependency in build.depends:
-            target = replace(self._session.registry.dependency(dependency, variant.backend), platform=variant.platform)
+            target = replace(self._session.registry.dependency(dependency, device.backend), platform=platform.name)
             if target.recipe.name in above:
                 raise UsageError(f"recipes depend on each other: {' -> '.join([*above, target.recipe.name])}")
-            accelerator = accelerator_of(variant.backend)
-            own = accelerator.shared_options(variant) if accelerator is accelerator_of(target.backend) else {}
+            own = device.options() if are_akin(device.backend, target.backend) else {}
             table = self._session.table_of(target)
             written = self._session.settings.options({}, table)
             if getattr(table, "build_type", None) and "build_type" not in self._session.given:
@@ -229,21 +192,53 @@ class _Resolver:
             known = self._dependencies.get(target.name)
             if not known or any(known.options.get(name) != value for name, value in own.items()):
                 self._dependencies[target.name] = self.resolve(target, table, shared | own, above)
-                self._require_one_cuda(self._dependencies[target.name], table, above)
+                self._require_one_device(self._dependencies[target.name], table, above)
             found.append(self._dependencies[target.name])
         return tuple(found)
 
-    def _require_one_cuda(self, below: Wanted, table: RecipeTable, above: tuple[str, ...]) -> None:
+    def _require_one_device(self, below: Wanted, table: RecipeTable, above: tuple[str, ...]) -> None:
         overruling = {*self._session.given, *self._session.settings.variables}
-        own = [name for name in ("cuda", "cuda_arch") if getattr(table, name, None) and name not in overruling]
-        if own and below.variant.cuda:
+        if own := [n for n in below.device.option_names if getattr(table, n, None) and n not in overruling]:
             written = self._session.settings.options({}, table)
             mixed = cast(Options, {**below.given, **{name: dict(written)[name] for name in own}})
-            if self.resolve(below.target, table, mixed, above).variant.cuda != below.variant.cuda:
+            if self.resolve(below.target, table, mixed, above).device != below.device:
                 raise UsageError(
                     f"{below.target.name} has its own {own[0].replace('_', '-')}, and {above[-1]} asks for another",
                     "a stack has one; set it at the top of kiln.toml, or give both recipes the same",
                 )
+
+
+def _variant(
+    target: Target,
+    device: Device,
+    platform: Platform,
+    table: RecipeTable,
+    options: Options,
+    given: Options,
+    *,
+    locked: bool,
+) -> Variant:
+    python = Path(options["python"]) if options.get("python") else None
+    variant = Variant(
+        version=options.get("version", target.recipe.version),
+        backend=target.backend,
+        options=asked.resolve_options(target.recipe, table, given),
+        build_type=options.get("build_type", "Release"),
+        locked=locked,
+        python=interpreter.version_of(python, runs=platform.runs_on_builder) if python else None,
+        interpreter=python,
+        defines=asked.user_defines(table, device, given),
+    )
+    return device.shown_in(platform.shown_in(variant))
+
+
+def _notes_on_unused(wanted: Wanted) -> Iterator[str]:
+    target, others = wanted.target.name, [each for each in DEVICE_OPTIONS.values() if each.name in wanted.given]
+    for kind in sorted({each.about.device for each in others} - {wanted.device.name}):
+        flags = " and ".join(f"--{each.flag}" for each in DEVICE_OPTIONS.values() if each.about.device == kind)
+        yield f"{target} has no {kind} in it, so {flags} do not apply"
+    if "glibc" in wanted.given and "glibc" not in wanted.platform.options():
+        yield f"{target} is no cross build for Linux, so --glibc does not apply"
 
 
 def _without_provided(build: Build, dependencies: tuple[Wanted, ...]) -> Build:

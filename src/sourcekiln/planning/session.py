@@ -1,7 +1,6 @@
 """One run's view of a project."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from pathlib import Path
@@ -13,10 +12,9 @@ from sourcekiln import files
 from sourcekiln.errors import UsageError
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.options import Options
-from sourcekiln.model.platforms import require_platform_name
 from sourcekiln.model.target import Target
-from sourcekiln.model.workspace import Workspace
 from sourcekiln.planning.definitions import Translation, translate_given, translate_table
+from sourcekiln.platforms import require_platform_name
 from sourcekiln.settings.load import Settings, anchored, checked, load_settings
 from sourcekiln.settings.registry import Registry
 from sourcekiln.settings.schema import RecipeTable
@@ -34,7 +32,7 @@ LAST_PREFIX = "last-prefix"
 class Memory(Struct):
     """What one run need not do twice. Nothing in it changes what a task means."""
 
-    preflown: set[str] = set()
+    past_preflight: set[str] = set()
     asked_of_the_cache: dict[str, bool] = {}
     """The binary cache's entries that were looked for, and whether each is there and whole."""
     misses_explained: set[str] = set()
@@ -58,11 +56,9 @@ class Session:
     memory: Memory = field(default_factory=Memory)
     also_never_source: frozenset[Path] = frozenset()
     downloads_home: Path | None = None
-    """For the second build of `reproduce`, as the next two are: another KILN_HOME, whose downloads serve."""
+    """For the second build of `reproduce`, as the next is: another KILN_HOME, whose downloads serve."""
     compiled_for: str = ""
     """The first build's prefix."""
-    disturb: Callable[[Workspace], Workspace] | None = None
-    """Changes what must not matter."""
 
     @property
     def only_looks(self) -> bool:

@@ -11,6 +11,7 @@ import msgspec
 from sourcekiln import files
 from sourcekiln.errors import UsageError
 from sourcekiln.model.recipe import Recipe, Step
+from sourcekiln.settings.recipe_code import files_behind, is_installed
 from sourcekiln.settings.toml_recipe import CommandStep
 
 
@@ -50,8 +51,6 @@ class _Reader:
         return self._function(value) if isinstance(value, FunctionType) else self._object(value)
 
     def _is_recipes(self, file: str) -> bool:
-        from sourcekiln.settings.recipe_code import is_installed
-
         is_first = not self.code
         if Path(file).is_file() and (is_first or not is_installed(Path(file)) or Path(file) in self.code):
             self.code.add(Path(file))
@@ -81,8 +80,6 @@ def describe_step(step: Step, project: Path, unhashed: Collection[Path]) -> tupl
     """Its words, and the files that they cover."""
     if isinstance(step, CommandStep):
         return repr(step), set()
-    from sourcekiln.settings.recipe_code import files_behind
-
     reader = _Reader(project)
     values = reader.describe(step)
     if not reader.code:

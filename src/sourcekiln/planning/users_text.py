@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from sourcekiln import redaction, user_files
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.recipe import Build, Recipe, Smoke, Suite, Value, Variant, as_text
+from sourcekiln.plan import Plan
 from sourcekiln.planning.session import Session
 from sourcekiln.settings.toml_recipe import CommandStep
 from sourcekiln.withheld import Secret

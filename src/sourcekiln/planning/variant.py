@@ -4,19 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
+from sourcekiln.accelerators import every_kind
+from sourcekiln.accelerators.protocol import Device
 from sourcekiln.errors import UsageError, unknown_name
-from sourcekiln.model.cuda import Cuda, dotted_code
-from sourcekiln.model.meanings import is_on
+from sourcekiln.model.cmake_meanings import is_on
 from sourcekiln.model.options import Options
-from sourcekiln.model.recipe import Backend, Build, OptionValue, Recipe, Value, as_text
+from sourcekiln.model.recipe import Build, OptionValue, Recipe, Value, as_text
 from sourcekiln.model.source import Folder, Part, Pull
 from sourcekiln.planning.definitions import Translation, untyped
 from sourcekiln.settings.schema import BackendTable, RecipeTable
 from sourcekiln.settings.toml_recipe import as_build_value
 
 _TRUTHS = {"on": True, "true": True, "yes": True, "1": True, "off": False, "false": False, "no": False, "0": False}
-_ARCHITECTURES = re.compile(r"(?<!\$)\{cuda-arch\b([^{}]*)\}")
-_SAMPLE_LIST = re.compile(r":(?:75([,; ]+)86|7\.5([,; ]+)8\.6)")
 
 
 def resolve_options(recipe: Recipe, table: RecipeTable, given: Options) -> dict[str, OptionValue]:
@@ -61,31 +60,18 @@ def _is_same(first: Value, second: Value) -> bool:
     return is_on(first) == is_on(second) if str(as_text(first)).lower() in _TRUTHS else str(first) == str(second)
 
 
-def _with_architectures(name: str, value: str, cuda: Cuda | None) -> str:
-    """`{cuda-arch:75,86}` stands for the requested list, spelled as its sample is."""
-
-    def spell(placeholder: re.Match[str]) -> str:
-        if not (sample := _SAMPLE_LIST.fullmatch(placeholder[1])):
-            raise UsageError(
-                f"cannot read {placeholder[0]} in the value of {name}",
-                "show how the project spells a list of 7.5 and 8.6, as in {cuda-arch:75,86} or {cuda-arch:7.5;8.6}",
-            )
-        if not cuda:
-            raise UsageError(f"{name} needs CUDA's architectures", "put it in the `defines` of a CUDA backend")
-        codes = dict.fromkeys((*cuda.architectures.machine_code(), *map(str, cuda.architectures.ptx)))
-        if sample[1]:
-            return sample[1].join(codes)
-        return sample[2].join(map(dotted_code, codes))
-
-    return _ARCHITECTURES.sub(spell, value)
+def _filled_in(name: str, value: str, device: Device) -> str:
+    for each in every_kind(device) if "{" in value else ():
+        value = each.filled_in(name, value)
+    return value
 
 
-def user_defines(table: RecipeTable, backend: Backend, given: Options, cuda: Cuda | None) -> dict[str, Value]:
-    own = table.backends.get(backend, BackendTable())
+def user_defines(table: RecipeTable, device: Device, given: Options) -> dict[str, Value]:
+    own = table.backends.get(device.backend, BackendTable())
     typed = {untyped(name): value for name, value in given.get("defines", {}).items()}
-    for name in typed.keys() & own.defines if backend != "cpu" else ():
+    for name in typed.keys() & own.defines if device.can_be_absent else ():
         if not _is_same(own.defines[name], typed.pop(name)):
-            raise UsageError(f"the {backend} backend depends on {name}", "build another backend's target")
+            raise UsageError(f"the {device.backend} backend depends on {name}", "build another backend's target")
     defines: dict[str, Value] = {}
     for typed_name, value in [*table.defines.items(), *own.defines.items(), *typed.items()]:
         name = untyped(typed_name)
@@ -93,7 +79,7 @@ def user_defines(table: RecipeTable, backend: Backend, given: Options, cuda: Cud
             raise UsageError(f"{typed_name!r} is not the name of a definition")
         if isinstance(value, str) and re.search(r"[\n\0]", value):
             raise UsageError(f"the value of {name} has a line break or a NUL, which CMake would cut it at")
-        defines[name] = as_build_value(_with_architectures(name, value, cuda)) if isinstance(value, str) else value
+        defines[name] = as_build_value(_filled_in(name, value, device)) if isinstance(value, str) else value
     return defines
 
 
@@ -117,7 +103,7 @@ def check_layout(target: str, parts: Sequence[Part], build: Build) -> None:
         raise UsageError(f"the prebuilt parts of {target} must be downloads", "name a folder in `reads`")
     relative: Mapping[str, list[str]] = {
         "source folder": [
-            build.project_folder,
+            build.folder,
             *(path for part in (*parts, *build.prebuilt) for path in (part.destination, part.subfolder)),
         ],
         "smoke program": [smoke.command[0] for smoke in build.smoke],

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from sourcekiln import files, report
+from sourcekiln.accelerators import require_backend
 from sourcekiln.errors import UsageError, nearest, unknown_name
 from sourcekiln.model.options import OPTIONS, Options, usual_build_type
 from sourcekiln.model.validation import convert
@@ -61,8 +62,8 @@ def _as_option(name: str, value: object) -> object:
     if not OPTIONS[name].about.in_toml:
         return value
     words = value if isinstance(value, list) else [value]
-    whole = name == "cuda_arch"
-    return " ".join(f"{w:.0f}" if whole and isinstance(w, float) and w >= 20 else str(w) for w in words)
+    # No release has so high a number: that is an architecture such as 86, which was read as 86.0.
+    return " ".join(f"{w:.0f}" if isinstance(w, float) and w >= 20 else str(w) for w in words)
 
 
 def _in_usual_case(table: object) -> object:
@@ -153,6 +154,8 @@ def load_settings(start: Path) -> Settings:
     for name, target in targets.items():
         if not re.fullmatch(r"[A-Za-z0-9]([\w.+-]*\w)?", name, re.ASCII) or name.endswith(_OUR_ENDINGS):
             raise UsageError(f"{name!r} cannot be a target's name", "use letters, digits, . - and _")
+        if target.backend:
+            require_backend(target.backend, f"{where} [targets.{name}]")
         if not target.recipe:
             raise UsageError(f"[targets.{name}] has no `recipe`", 'name one, as in recipe = "opencv"')
     return Settings(

@@ -9,10 +9,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sourcekiln import report
-from sourcekiln.accelerators import accelerator_of
+from sourcekiln.accelerators import are_akin, device_for, in_order, is_backend
 from sourcekiln.errors import KilnError, UsageError, nearest, unknown_name
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.recipe import BACKENDS, CUDA_BACKENDS, Backend, Dependency, Recipe
+from sourcekiln.model.recipe import Backend, Dependency, Recipe
 from sourcekiln.model.target import Target, plain_name, split_name
 from sourcekiln.settings import recipe_code
 from sourcekiln.settings.load import Settings, require_recipe_name
@@ -94,23 +94,25 @@ class Registry:
         if wanted.backend or named in self._settings.targets:
             return self.target(named)
         offered = self.recipe(wanted.recipe).backends
-        fitting = [backend, *(CUDA_BACKENDS if backend in CUDA_BACKENDS else ())]
+        fitting = [backend, *(each for each in in_order(offered) if are_akin(each, backend))]
         return self.target(plain_name(wanted.recipe, next((each for each in fitting if each in offered), "cpu")))
 
     def _plain_target(self, target: str) -> Target:
         name, wanted = split_name(target)
         recipe = self.recipe(name) if name in self._settings.recipes or self._base(name) else None
-        if not recipe or wanted not in (*BACKENDS, "auto", *recipe.lacks):
+        if not (recipe and (wanted == "auto" or wanted in recipe.lacks or is_backend(wanted))):
             raise unknown_name("target", target, self.targets())
-        for backend in reversed(BACKENDS):
-            if backend in recipe.backends and backend == wanted:
-                return Target(plain_name(name, backend), recipe, backend, self._machine.platform)
-            if backend in recipe.backends and wanted == "auto" and accelerator_of(backend).can_run(self._machine):
+        if wanted in recipe.backends:
+            return Target(target, recipe, wanted, self._machine.platform)
+        for backend in reversed(in_order(recipe.backends)) if wanted == "auto" else ():
+            if any(not each.is_software for each in device_for(backend).found_on(self._machine)):
                 report.note(f"{target} is {name}-{backend}, the best backend that this machine can run")
                 return Target(plain_name(name, backend), recipe, backend, self._machine.platform)
         have = f"it has {', '.join(plain_name(name, backend) for backend in recipe.backends)}"
         if wanted == "auto":
-            raise KilnError(f"this machine has no device for any backend of {name}", have)
+            raise KilnError(
+                f"this machine has no device for any backend of {name}", f"{have}; auto takes no software device"
+            )
         reason = f": {recipe.lacks[wanted]}" if wanted in recipe.lacks else ""
         raise UsageError(f"{name} has no {wanted} backend{reason}", have)
 

@@ -56,6 +56,7 @@ class RecipeTable(_RecipeOptions, frozen=True):
     build_requires: list[str] = []
     folder: str | None = None
     cmake_folder: str | None = None
+    """Stored settings may have `folder` under this name."""
     suites: list[Suite] = []
     before_configure: list[Command] = []
     after_install: list[Command] = []

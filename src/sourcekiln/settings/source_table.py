@@ -8,6 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from sourcekiln.accelerators import require_backend
 from sourcekiln.errors import UsageError, unknown_name
 from sourcekiln.model.recipe import Backend
 from sourcekiln.model.source import Debian, Folder, Git, Origin, Part, Patch, PyPI, Url, patch_at
@@ -71,6 +72,8 @@ def _patch(table: PatchTable, project: Path) -> Patch:
     patch = patch_at(table.file, project)
     if table.sha256 and not patch.url:
         raise UsageError(f"the patch {table.file} is not a download, so it has no `sha256`")
+    for backend in table.backends:
+        require_backend(backend, f"the patch {table.file}")
     sha256 = _hash(patch.file.name, "sha256", table.sha256)
     return replace(patch, versions=table.versions, backends=table.backends, strip=table.strip, sha256=sha256)
 

@@ -7,13 +7,12 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sourcekiln.accelerators import in_order, is_backend, require_backend
 from sourcekiln.errors import UsageError, unknown_name
 from sourcekiln.model.options import OPTIONS
 from sourcekiln.model.recipe import (
-    BACKENDS,
     DOWNLOADS,
     ROOT,
-    Backend,
     Build,
     Dependency,
     Recipe,
@@ -43,13 +42,14 @@ def as_build_value(text: str) -> str | PurePosixPath:
 
 def recipe_from_table(name: str, table: RecipeTable, base: Recipe | None, project: Path) -> Recipe:
     for backend in table.backends:
-        if backend not in (known := base.backends if base else BACKENDS):
-            raise unknown_name("backend", backend, known, f"[recipes.{name}.backends]")
+        if base and backend not in base.backends:
+            raise unknown_name("backend", backend, base.backends, f"[recipes.{name}.backends]")
+        require_backend(backend, f"[recipes.{name}.backends]")
     version = table.version or (base.version if base else UNVERSIONED)
     build = partial(_build, name, version, table, base, project)
     if base:
         return replace(base, version=version, build=build)
-    backends: list[Backend] = [backend for backend in BACKENDS if backend in table.backends] or ["cpu"]
+    backends = in_order(table.backends) or ["cpu"]
     return Recipe(name=name, version=version, build=build, description=table.description or "", backends=backends)
 
 
@@ -65,15 +65,13 @@ def _build(name: str, version: str, table: RecipeTable, base: Recipe | None, pro
 
     for download, source in table.downloads.items():
         build = replace(build, source=[*parts_of(name, build), *_download(download, source, variant.version)])
-    folder = table.folder or table.cmake_folder or build.project_folder
     smoke = own.smoke or table.smoke
     return replace(
         build,
         patches=patches_from_tables(name, build.patches, table.skip_patches, table.patches, project),
         build_system=table.build_system or build.build_system,
         build_requires=[*build.build_requires, *table.build_requires],
-        folder=None,
-        cmake_folder=folder,
+        folder=table.folder or table.cmake_folder or build.folder,
         configure_args=[*build.configure_args, *table.configure_args, *own.configure_args],
         env={**build.env, **{variable: str(value) for variable, value in (table.env | own.env).items()}},
         provides=[*build.provides, *table.provides],
@@ -130,4 +128,4 @@ def parts_of(name: str, build: Build) -> list[Part]:
 
 def _dependency(name: str) -> Dependency:
     recipe, backend = split_name(name)
-    return Dependency(recipe, backend) if recipe and backend in BACKENDS else Dependency(name)
+    return Dependency(recipe, backend) if recipe and is_backend(backend) else Dependency(name)

@@ -9,8 +9,7 @@ from pathlib import Path
 from sourcekiln import files
 from sourcekiln.errors import KilnError
 from sourcekiln.hashes import KnownHashes
-from sourcekiln.model.pinned import PinnedPart, PinnedPatch
-from sourcekiln.model.plan import LiveFolder
+from sourcekiln.model.pinned import LiveFolder, PinnedPart, PinnedPatch
 from sourcekiln.redaction import public_url
 from sourcekiln.sources import file_times, origins, patch_files
 from sourcekiln.sources.folders import copy_folder, read_folder

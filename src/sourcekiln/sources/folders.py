@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sourcekiln import files
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.hashes import KnownHashes
-from sourcekiln.model.plan import LiveFolder
+from sourcekiln.model.pinned import LiveFolder
 from sourcekiln.sources import checkouts, file_times
 from sourcekiln.store.tree import Listing, link_record
 

@@ -14,6 +14,7 @@ from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.lock import ArchivePin, DebianPin, GitPin
 from sourcekiln.model.pinned import PinnedPart
 from sourcekiln.model.source import Debian, Folder, Git, Origin, Part, PyPI, Url
+from sourcekiln.redaction import without_secrets
 from sourcekiln.sources import lfs
 from sourcekiln.store.blobs import Blob, Store, Supplier, Transfer
 from sourcekiln.store.pins import Pins, lock_name
@@ -259,7 +260,7 @@ def _resolve_archive(store: Store, part: Part) -> ArchivePin:
                 _supply(store, origin, Transfer(scratch / "archive", is_archive, advance))
             except KilnError as error:
                 cause = error.message.replace(NOT_THE_PINNED_FILE, f"but {refusals[-1]}" if refusals else "")
-                failures.append(f"{describe(origin)}: {report.without_secrets(cause)}")
+                failures.append(f"{describe(origin)}: {without_secrets(cause)}")
                 continue
             sha256 = files.sha256_of(scratch / "archive")
             store.keep(scratch / "archive", f"archives/{sha256}", supplier_name(origin))

@@ -4,9 +4,10 @@ pip would judge `python_version < "3.11"` by the Python that runs it, and a buil
 """
 
 import zipfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from email import message_from_bytes
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,17 +17,20 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 from pypi_simple import DistributionPackage
+from resolvelib import AbstractProvider, BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
+from resolvelib.structs import RequirementInformation
 
 from sourcekiln import files, report
-from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.errors import KilnError, UsageError, first_few
+from sourcekiln.model.source import PyPI
+from sourcekiln.redaction import without_secrets
 from sourcekiln.sources.origins import supplier_name
 from sourcekiln.sources.pypi import Index
-from sourcekiln.sources.wheels import origin_of
 from sourcekiln.store.blobs import Store, Transfer
 
 _NEWEST_GLIBC = 28
 _OLD_PLATFORM_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
-_MOST_ROUNDS = 200
+_MOST_ROUNDS = 2000
 
 
 class _Offer(NamedTuple):
@@ -34,6 +38,20 @@ class _Offer(NamedTuple):
     fit: int
     """Higher for a more specific tag."""
     package: DistributionPackage
+
+
+_Name = tuple[str, str]
+"""A project, and one of its extras or none."""
+
+
+class _Need(NamedTuple):
+    name: _Name
+    versions: SpecifierSet
+
+
+class _Choice(NamedTuple):
+    name: _Name
+    offer: _Offer
 
 
 class _Taken(NamedTuple):
@@ -55,13 +73,15 @@ def _read(text: str) -> Requirement:
     try:
         requirement = Requirement(text)
     except InvalidRequirement as error:
-        raise UsageError(f"cannot read the requirement {report.without_secrets(text)!r}: {error}") from None
+        raise UsageError(f"cannot read the requirement {without_secrets(text)!r}: {error}") from None
     return requirement
 
 
-class _Solver:
+class _Provider(AbstractProvider[_Need, _Choice, _Name]):
+    """What resolvelib asks of an index."""
+
     def __init__(self, store: Store, python: str, platform: str) -> None:
-        self._store, self._index, self._python = store, Index(store), python
+        self._store, self._index = store, Index(store)
         processor = {"64": "x86_64"}.get(name := platform.partition("-")[2], name)
         self._fits = {tag: fit for fit, tag in enumerate(reversed(_supported_tags(python, processor)))}
         self._markers = {"python_version": python, "platform_machine": processor, "sys_platform": "linux"}
@@ -69,49 +89,55 @@ class _Solver:
         self._offers: dict[str, list[_Offer]] = {}
         self._taken: dict[str, _Taken] = {}
 
-    def solve(self, requirements: Sequence[str]) -> list[_Taken]:
-        """The newest of each. A range that rules out an earlier choice is kept, and all is chosen again."""
-        ranges: dict[str, SpecifierSet] = defaultdict(SpecifierSet)
-        for _ in range(_MOST_ROUNDS):
-            chosen: dict[str, _Offer] = {}
-            followed: set[tuple[str, str]] = set()
-            waiting = list(self._applying(requirements, ""))
-            for requirement in waiting:
-                ranges[canonicalize_name(requirement.name)] &= requirement.specifier
-            while waiting:
-                requirement = waiting.pop(0)
-                name = canonicalize_name(requirement.name)
-                ranges[name] &= requirement.specifier
-                if chosen.setdefault(name, best := self._best(name, ranges[name])) is not best:
-                    break
-                for extra in sorted({"", *requirement.extras}):
-                    if (name, extra) not in followed:
-                        followed.add((name, extra))
-                        waiting += self._applying(self._take(best.package).requires, extra)
-            else:
-                return [self._take(offer.package) for offer in chosen.values()]
-        raise KilnError(f"found no wheels that go together in {_MOST_ROUNDS} rounds", "name exact versions")
+    def identify(self, requirement_or_candidate: _Need | _Choice) -> _Name:
+        return requirement_or_candidate.name
 
-    def _applying(self, texts: Sequence[str], extra: str) -> Iterator[Requirement]:
+    def get_preference(
+        self,
+        identifier: _Name,
+        resolutions: Mapping[_Name, _Choice],
+        candidates: Mapping[_Name, Iterator[_Choice]],
+        information: Mapping[_Name, Iterator[RequirementInformation[_Need, _Choice]]],
+        backtrack_causes: Sequence[RequirementInformation[_Need, _Choice]],
+    ) -> tuple[int, _Name]:
+        """The fewest candidates first, since each one that is tried is a download."""
+        return sum(1 for _ in candidates[identifier]), identifier
+
+    def find_matches(
+        self,
+        identifier: _Name,
+        requirements: Mapping[_Name, Iterator[_Need]],
+        incompatibilities: Mapping[_Name, Iterator[_Choice]],
+    ) -> list[_Choice]:
+        wanted = reduce(and_, (need.versions for need in requirements[identifier]), SpecifierSet())
+        is_exact = any(each.operator == "==" and "*" not in each.version for each in wanted)
+        best = {each.version: each for each in self.offers_of(identifier[0]) if is_exact or not each.package.is_yanked}
+        allowed = set(wanted.filter(best)) - {choice.offer.version for choice in incompatibilities[identifier]}
+        return [_Choice(identifier, best[version]) for version in sorted(allowed, reverse=True)]
+
+    def is_satisfied_by(self, requirement: _Need, candidate: _Choice) -> bool:
+        return requirement.versions.contains(candidate.offer.version, prereleases=True)
+
+    def get_dependencies(self, candidate: _Choice) -> list[_Need]:
+        project, extra = candidate.name
+        itself = [_Need((project, ""), SpecifierSet(f"=={candidate.offer.version}"))] if extra else []
+        return [*itself, *self.needs(self.take(candidate.offer.package).requires, extra)]
+
+    def needs(self, texts: Sequence[str], extra: str) -> Iterator[_Need]:
         for requirement in map(_read, texts):
             if requirement.marker and not requirement.marker.evaluate({**self._markers, "extra": extra}):
                 continue
             if requirement.url:
                 raise UsageError(f"the requirement {requirement.name} is a URL, and only the index's wheels are pinned")
-            yield requirement
+            for each in sorted({"", *requirement.extras}):
+                yield _Need((canonicalize_name(requirement.name), each), requirement.specifier)
 
-    def _best(self, name: str, wanted: SpecifierSet) -> _Offer:
-        if name not in self._offers:
-            self._offers[name] = [offer for each in self._index.wheels_of(name) if (offer := self._offer(each))]
-        is_exact = any(each.operator == "==" and "*" not in each.version for each in wanted)
-        offers = [offer for offer in self._offers[name] if is_exact or not offer.package.is_yanked]
-        versions = sorted({offer.version for offer in offers})
-        if not (allowed := set(wanted.filter(versions))):
-            raise KilnError(
-                f"the index has no wheel of {name}{wanted} for Python {self._python}; "
-                f"its latest are {', '.join(map(str, versions[-5:])) or 'none'}"
-            )
-        return max((offer for offer in offers if offer.version in allowed), key=lambda offer: offer[:2])
+    def offers_of(self, project: str) -> list[_Offer]:
+        """The newest and best fitting last."""
+        if project not in self._offers:
+            offers = filter(None, map(self._offer, self._index.wheels_of(project)))
+            self._offers[project] = sorted(offers, key=lambda offer: offer[:2])
+        return self._offers[project]
 
     def _offer(self, package: DistributionPackage) -> _Offer | None:
         try:
@@ -122,7 +148,7 @@ class _Solver:
         fits = [self._fits[tag] for tag in its_tags if tag in self._fits]
         return _Offer(version, max(fits), package) if runs and fits else None
 
-    def _take(self, package: DistributionPackage) -> _Taken:
+    def take(self, package: DistributionPackage) -> _Taken:
         """Into the store."""
         name, listed = package.filename, package.digests.get("sha256")
 
@@ -133,7 +159,7 @@ class _Solver:
             with self._store.scratch() as scratch, report.progress(name, "B") as advance:
                 self._index.get(package, Transfer(file := scratch / "wheel", is_whole, advance))
                 self._taken[name] = _Taken(name, sha256 := files.sha256_of(file), _requirements_in(file, name))
-                self._store.keep(file, f"archives/{sha256}", supplier_name(origin_of(name, sha256)))
+                self._store.keep(file, f"archives/{sha256}", supplier_name(PyPI.of_wheel(name, sha256)))
         return self._taken[name]
 
 
@@ -147,5 +173,21 @@ def _requirements_in(wheel: Path, name: str) -> list[str]:
 
 def solve(store: Store, requirements: Sequence[str], python: str, platform: str) -> tuple[str, ...]:
     """Each wheel's file name and hash."""
-    taken = _Solver(store, python, platform).solve(requirements)
+    provider = _Provider(store, python, platform)
+    try:
+        solved = Resolver(provider, BaseReporter()).resolve(list(provider.needs(requirements, "")), _MOST_ROUNDS)
+    except ResolutionTooDeep:
+        raise KilnError(f"found no wheels that go together in {_MOST_ROUNDS} rounds", "name exact versions") from None
+    except ResolutionImpossible as error:
+        name = next(iter(error.causes)).requirement.name
+        causes = [each for each in error.causes if each.requirement.name == name]
+        wanted = reduce(and_, (each.requirement.versions for each in causes))
+        askers = sorted({f"{each.parent.name[0]} {each.parent.offer.version}" for each in causes if each.parent})
+        latest = [*dict.fromkeys(str(offer.version) for offer in provider.offers_of(name[0]))][-5:]
+        raise KilnError(
+            f"the index has no wheel of {name[0]}{wanted} for Python {python}; "
+            f"its latest are {', '.join(latest) or 'none'}"
+            + (f"; it is asked for by {first_few(askers)}" if askers else "")
+        ) from None
+    taken = [provider.take(choice.offer.package) for (_, extra), choice in solved.mapping.items() if not extra]
     return tuple(sorted((f"{each.file_name} {each.sha256}" for each in taken), key=str.lower))

@@ -11,11 +11,6 @@ from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
 
 
-def origin_of(file_name: str, sha256: str) -> PyPI:
-    project, version, tag = file_name.removesuffix(".whl").split("-", 2)
-    return PyPI(project, version, sha256, tag)
-
-
 def pin_wheels(
     store: Store, pins: Pins, subject: str, python: str, platform: str, inputs: str, read: Callable[[], list[str]]
 ) -> tuple[PinnedPart, ...]:
@@ -37,5 +32,5 @@ def pin_wheels(
 
     pin = pins.pinned(WheelsPin, name, resolve, fits=lambda pin: pin.inputs == inputs)
     return tuple(
-        pin_part(store, pins, Part(file, [origin_of(file, sha)])) for file, sha in map(str.split, pin.packages)
+        pin_part(store, pins, Part(file, [PyPI.of_wheel(file, sha)])) for file, sha in map(str.split, pin.packages)
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from sourcekiln import report
 from sourcekiln.errors import KilnError, UsageError
-from sourcekiln.redaction import public_url
+from sourcekiln.redaction import public_url, without_secrets
 from sourcekiln.store import stall
 from sourcekiln.store.blobs import is_remote
 
@@ -21,7 +21,7 @@ def shared_folder(location: str) -> "SharedFolder":
 
 class SharedFolder:
     def __init__(self, location: str) -> None:
-        self.name = report.without_secrets(location)
+        self.name = without_secrets(location)
         self._location = location.rstrip("/")
 
     @contextmanager
@@ -35,7 +35,7 @@ class SharedFolder:
         try:
             yield system, path
         except Exception as error:  # each of fsspec's back ends has errors of its own
-            raise KilnError(report.without_secrets(str(error) or type(error).__name__)) from None
+            raise KilnError(without_secrets(str(error) or type(error).__name__)) from None
 
     def get(self, name: str, destination: Path) -> bool:
         """Returns whether the file is there."""

@@ -8,12 +8,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from sourcekiln import report, user_files
+from sourcekiln.authoring.guessing import guess_recipe
+from sourcekiln.authoring.source_names import Source, read_source
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.pinned import PinnedPart
 from sourcekiln.model.validation import convert
-from sourcekiln.planning.guessing import guess_recipe
 from sourcekiln.planning.session import Session
-from sourcekiln.planning.source_names import Source, read_source
 from sourcekiln.redaction import public_url, secrets_in, split_url
 from sourcekiln.settings.load import require_recipe_name
 from sourcekiln.settings.source_table import SourceTable, parts_from_tables

@@ -7,34 +7,34 @@ from pathlib import Path
 
 from sourcekiln import report
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
-from sourcekiln.model.plan import Plan
-from sourcekiln.pipeline import sandboxed_entries
-from sourcekiln.pipeline.run import Goal, Pipeline
+from sourcekiln.pipeline import run, sandboxed_entries
+from sourcekiln.pipeline.run import Goal
+from sourcekiln.plan import Plan
 from sourcekiln.tasks.call import Call, Outcome
 
 
-class Advanced(Outcome, frozen=True, omit_defaults=True):
+class Advanced(Outcome, frozen=True):
+    target: str
+    prefix: Path
     ran: list[str]
-    prefix: Path | None = None
+    """The stages that were stale."""
 
 
 def advance(call: Call, goal: Goal) -> list[str]:
     """Returns the stages that had to run."""
     installs = goal == "install" or "install" in call.chain
     plan = sandboxed_entries.to_install(call.session, call.plan) if installs else call.plan
-    pipeline = Pipeline(call.session, plan)
-    if goal == "install" or not installs or not pipeline.has_nothing_to_compile():
-        pipeline.advance(goal)
-    if pipeline.ran and goal == "install":
+    ran = run.advance(call.session, plan, goal, install_follows=installs)
+    if ran and goal == "install":
         report.say(_how_to_use(plan, "prefix" in call.session.given))
-    return pipeline.ran
+    return ran
 
 
 def _task(goal: Goal, call: Call) -> Advanced:
     ran = advance(call, goal)
     if not ran:
         report.say(f"{call.target.name}: {goal} is up to date")
-    return Advanced(ran, call.plan.prefix if goal == "install" else None)
+    return Advanced(call.plan.name, call.plan.prefix, ran)
 
 
 fetch = partial(_task, "fetch")
@@ -45,18 +45,18 @@ install = partial(_task, "install")
 
 
 def _how_to_use(plan: Plan, prefix_was_named: bool) -> str:
-    if plan.variant.cross:
-        packing = f"kiln package {plan.target} --platform {plan.variant.platform}"
+    if not plan.platform.runs_on_builder:
+        packing = f"kiln package {plan.name} --platform {plan.platform.name}"
         packing += f" --prefix {shlex.quote(str(plan.prefix))}" if prefix_was_named else ""
         return (
-            f"{plan.target} {plan.variant.version} for {plan.variant.platform} is installed in {plan.prefix}\n"
+            f"{plan.name} {plan.variant.version} for {plan.platform.name} is installed in {plan.prefix}\n"
             f"  `{packing}` packs it for the other machine" + ("; --wheel writes its wheel" if plan.build.wheel else "")
         )
     prefix = shlex.quote(str(plan.prefix))
     package = f", then find_package({plan.recipe.cmake_package})" if plan.recipe.cmake_package else ""
-    env = f"kiln env {plan.target}" + (f" --prefix {prefix}" if prefix_was_named else "")
+    env = f"kiln env {plan.name}" + (f" --prefix {prefix}" if prefix_was_named else "")
     lines = [
-        f"{plan.target} {plan.variant.version} is installed in {plan.prefix}",
+        f"{plan.name} {plan.variant.version} is installed in {plan.prefix}",
         f"  CMake:   cmake -DCMAKE_PREFIX_PATH={prefix}{package}",
         f"  shell:   {env} | Invoke-Expression" if os.name == "nt" else f'  shell:   eval "$({env})"',
     ]
@@ -66,6 +66,6 @@ def _how_to_use(plan: Plan, prefix_was_named: bool) -> str:
         lines.append(
             f"  Python:  import {module}, in {plan.python}"
             if plan.python
-            else f"  Python:  --python EXE installs it; `kiln package {plan.target} --wheel` writes its wheel"
+            else f"  Python:  --python EXE installs it; `kiln package {plan.name} --wheel` writes its wheel"
         )
     return "\n".join(lines)

@@ -11,9 +11,9 @@ from sourcekiln import report
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.check import Check
 from sourcekiln.model.options import Flags
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.target import Target
-from sourcekiln.pipeline.trying_the_sandbox import tried_plan
+from sourcekiln.pipeline.sandbox_trial import tried_plan
+from sourcekiln.plan import Plan
 from sourcekiln.planning.session import Session
 
 _MOST_SHOWN = 50
@@ -54,7 +54,7 @@ class Checked(Outcome, frozen=True):
         return f"{self.target}: {', '.join(counts)}"
 
     def failure(self) -> KilnError | None:
-        from sourcekiln.pipeline.smoke import failure_of
+        from sourcekiln.proof.install_checks import failure_of
 
         return failure_of(self.target, self.checks)
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from sourcekiln import files, hashes, report
+from sourcekiln import files, hashes, report, work_tree
 from sourcekiln.errors import UsageError
-from sourcekiln.pipeline import work_tree
 from sourcekiln.store import home as homes
 from sourcekiln.tasks.call import Call, Outcome
 

@@ -4,16 +4,18 @@ import os
 import platform
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib.metadata import version
 
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.check import Finding
 from sourcekiln.pipeline import preflight
-from sourcekiln.pipeline.run import Pipeline
+from sourcekiln.pipeline.building import holding
+from sourcekiln.pipeline.workspaces import workspace_of
 from sourcekiln.planning.planner import make_plan
 from sourcekiln.store.pins import NotLocked
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.plan import toolchain_lines
-from sourcekiln.toolchain import installing
+from sourcekiln.toolchain import provision
 
 
 def _findings(call: Call) -> Iterator[Finding]:
@@ -28,25 +30,23 @@ def _findings(call: Call) -> Iterator[Finding]:
         return
     yield Finding("plan", "ok", f"{plan.recipe.name} {plan.variant.version} has no conflict with its options")
     yield Finding("toolchain", "ok", "; ".join(toolchain_lines(plan)))
-    pipeline = Pipeline(session, plan)
-    yield from preflight.from_the_plan(plan, session.machine, pipeline.jobs(plan), fetched=pipeline.is_fetched(plan))
+    yield from preflight.findings(session, plan)
     if plan.toolchain.sandboxed:
         yield Finding("sandbox", "ok", "on")
     elif plan.toolchain.root:
         yield Finding("sandbox", "ok", f"off, with fixed paths in {plan.toolchain.root}")
     else:
-        why = next(
-            (note.partition("no sandbox: ")[2] for note in plan.notes if "no sandbox: " in note), "it is switched off"
-        )
+        why = plan.toolchain.sandbox_obstacle or "it is switched off"
         yield Finding("sandbox", "warning", f"off: {why}", "builds work, but their bytes may depend on this machine")
-    cuda = plan.variant.cuda
-    if cuda and plan.variant.cross:
-        yield Finding("nvcc", "info", "it is tried before configure, with the other platform's libraries")
-    elif cuda and installing.is_ready(session.store, plan.toolchain):
-        with pipeline.holding():
-            yield from preflight.from_the_toolchain(plan, pipeline.workspace(plan))
-    elif cuda:
-        yield Finding("nvcc", "info", "not tried, since the toolchain is not fetched yet")
+    if not (compiler := plan.device.compiler):
+        return
+    if not plan.platform.runs_on_builder:
+        yield Finding(compiler, "info", "it is tried before configure, with the other platform's libraries")
+    elif provision.is_ready(session.store, plan.toolchain):
+        with holding(session, plan):
+            yield from plan.device.check_toolchain(workspace_of(session, plan))
+    else:
+        yield Finding(compiler, "info", "not tried, since the toolchain is not fetched yet")
 
 
 class Examined(Outcome, frozen=True):
@@ -67,8 +67,6 @@ class Examined(Outcome, frozen=True):
 
 
 def doctor(call: Call) -> Examined:
-    from importlib.metadata import version
-
     about: dict[str, str | int | None] = {
         "sourcekiln": version("sourcekiln"),
         "python": platform.python_version(),

@@ -40,9 +40,9 @@ class Exported(Outcome, frozen=True):
 
 def edit(call: Call) -> Editing:
     plan, store = call.plan, call.session.store
-    folder = call.session.edit_folder(plan.target)
+    folder = call.session.edit_folder(plan.name)
     if live := [pinned.folder for pinned in plan.parts if pinned.folder]:
-        raise UsageError(f"the source of {plan.target} is the folder {live[0]}", "edit it there, and build again")
+        raise UsageError(f"the source of {plan.name} is the folder {live[0]}", "edit it there, and build again")
     if not plan.edited:
         arriving = files.fresh_folder(folder.with_name(f"{folder.name}.new"))
         if any(map(store.is_private, blobs_of(store, plan.parts, plan.pinned_patches))):
@@ -52,13 +52,13 @@ def edit(call: Call) -> Editing:
             copy_source_folder(tree, arriving, ())
         user_files.save(edit_base_file(folder), plan.key("patch").encode())
         arriving.rename(folder)
-    return Editing(plan.target, folder)
+    return Editing(plan.name, folder)
 
 
 def export(call: Call) -> Exported:
     plan, store = call.plan, call.session.store
     if not plan.edited:
-        raise UsageError(f"{plan.target} is not being edited", f"start with `kiln edit {plan.target}`")
+        raise UsageError(f"{plan.name} is not being edited", f"start with `kiln edit {plan.name}`")
     numbered = (store.project / "patches" / plan.recipe.name / f"edit-{number}.patch" for number in count(1))
     output = call.flags.output or next(path for path in numbered if not path.exists())
     if output.exists():
@@ -92,7 +92,7 @@ def export(call: Call) -> Exported:
         report.note(f"the edit holds files that are in no patch, such as git's history, so it is now {kept}")
     edit_base_file(plan.edited).unlink()
     if not diff:
-        return Exported(None, f"nothing was changed; the edit of {plan.target} has ended")
+        return Exported(None, f"nothing was changed; the edit of {plan.name} has ended")
     entry = json.dumps(Path(os.path.relpath(output, store.project)).as_posix(), ensure_ascii=False)
     advice = f"to build with it, add {entry} to `patches` in [recipes.{plan.recipe.name}] of kiln.toml"
     return Exported(output, advice)

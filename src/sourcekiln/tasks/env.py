@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable
 
 from sourcekiln.errors import unknown_name
+from sourcekiln.platforms import platform_of
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.installed import find_install
 
@@ -58,11 +59,8 @@ def env(call: Call) -> Environment:
         raise unknown_name("shell", shell, PREPENDING)
     target, prefix, manifest = find_install(call, or_build=False)
     # No LD_LIBRARY_PATH: run paths do that job, and it would force our libraries on every other program.
-    folders = {"CMAKE_PREFIX_PATH": [""], "PKG_CONFIG_PATH": ["lib/pkgconfig", "share/pkgconfig"], "PATH": ["bin"]}
-    if manifest.linked_packages:  # a cross build: neither this machine's shell nor its compiler can use the rest
-        del folders["PATH"]
-    elif os.name != "nt":  # the linker writes LD_RUN_PATH into a program, and few pkg-config files give a run path
-        folders |= {"CPATH": ["include"], "LIBRARY_PATH": ["lib"], "LD_RUN_PATH": ["lib"]}
+    found_by_builds = {"CMAKE_PREFIX_PATH": [""], "PKG_CONFIG_PATH": ["lib/pkgconfig", "share/pkgconfig"]}
+    folders = {**found_by_builds, **platform_of(manifest).consumer_paths}
     present = {
         variable: [str(prefix / n) for n in names if (prefix / n).is_dir()] for variable, names in folders.items()
     }

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sourcekiln import files
-from sourcekiln.build import explain as logs
 from sourcekiln.errors import UsageError
+from sourcekiln.explain import logs
 from sourcekiln.tasks.call import Call, Outcome
 
 

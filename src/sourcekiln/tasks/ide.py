@@ -7,16 +7,16 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from sourcekiln import report, user_files
-from sourcekiln.build.user_paths import UserPaths
+from sourcekiln import report, user_files, work_tree
 from sourcekiln.buildsystems import build_system_named
+from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.editor.database import Database, Entry
 from sourcekiln.editor.gdb import script_for
 from sourcekiln.editor.generated import copy_generated_files
 from sourcekiln.errors import UsageError, first_few
 from sourcekiln.model.recipe import SOURCE
-from sourcekiln.pipeline import work_tree
-from sourcekiln.pipeline.run import Pipeline
+from sourcekiln.pipeline.building import holding
+from sourcekiln.pipeline.workspaces import workspace_of
 from sourcekiln.tasks.call import Call, Outcome
 
 _HEADING = b"# Written by `kiln ide`. It replaces only the files that still have these hashes.\n"
@@ -45,13 +45,12 @@ def ide(call: Call) -> EditorFiles:
     folder = call.flags.output or plan.project
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder", "--output names the folder for the two files")
-    pipeline = Pipeline(call.session, plan)
-    with pipeline.holding():
-        pipeline.bring_up("configure")
+    with holding(call.session, plan) as trees:
+        trees.bring_up("configure")
         # One that came from the binary cache has no tree here.
         configured = [member for member in reversed(plan.stack()) if not work_tree.why_stale(member, "configure")]
         members = [
-            build_system_named(member.build.build_system).user_paths(pipeline.workspace(member), member)
+            build_system_named(member.build.build_system).user_paths(workspace_of(call.session, member), member)
             for member in configured
         ]
         entries = {entry["file"]: entry for paths in reversed(members) for entry in _entries(paths)}
@@ -59,30 +58,30 @@ def ide(call: Call) -> EditorFiles:
     database, gdb_script = folder / "compile_commands.json", folder / "kiln.gdb"
     _write(database, list(entries.values()), gdb_script, script.commands)
     if not plan.folders:
-        report.note(f"the source is the build's own copy, for reading; `kiln edit {plan.target}` gives one to change")
+        report.note(f"the source is the build's own copy, for reading; `kiln edit {plan.name}` gives one to change")
     if "Deb" not in plan.variant.build_type:
-        report.note(f"gdb shows source only after `kiln install ide {plan.target} --build-type Debug`")
+        report.note(f"gdb shows source only after `kiln install ide {plan.name} --build-type Debug`")
     elif script.ambiguous:
         report.note(
             f"several recipes have {first_few(script.ambiguous)}, and gdb cannot tell them apart; "
             "for a library's own, run `kiln ide` on its target"
         )
-    return EditorFiles(plan.target, members[0].of(SOURCE), database if entries else None, len(entries), gdb_script)
+    return EditorFiles(plan.name, members[0].of(SOURCE), database if entries else None, len(entries), gdb_script)
 
 
 def _entries(paths: UserPaths) -> list[Entry]:
     plan, system = paths.plan, build_system_named(paths.plan.build.build_system)
     if os.name == "nt":
-        report.note(f"{plan.target} gets no compile commands: they are not written on Windows")
+        report.note(f"{plan.name} gets no compile commands: they are not written on Windows")
         return []
     if (steps := system.planned_steps(paths.space)) is None:
         report.note(
-            f'{plan.target} gets no compile commands: with build-system = "{plan.build.build_system}" they are not '
+            f'{plan.name} gets no compile commands: with build-system = "{plan.build.build_system}" they are not '
             "known before they run. If the project has CMake or Meson files too, choose those"
         )
         return []
     if missing := copy_generated_files(paths, steps):
-        report.note(f"the editor lacks the generated {first_few(missing, 3)} until `kiln build ide {plan.target}`")
+        report.note(f"the editor lacks the generated {first_few(missing, 3)} until `kiln build ide {plan.name}`")
     return list(Database(paths, steps).entries())
 
 

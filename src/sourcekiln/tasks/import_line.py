@@ -8,11 +8,11 @@ from typing import Any
 import tomli_w
 
 from sourcekiln import files, report
+from sourcekiln.authoring import importing
+from sourcekiln.authoring.cmake_line import LONGEST, read_cmake_line
 from sourcekiln.errors import UsageError, first_few
-from sourcekiln.planning import importing
-from sourcekiln.planning.cmake_line import LONGEST, read_cmake_line
 from sourcekiln.planning.session import Session
-from sourcekiln.redaction import masked, secrets_in
+from sourcekiln.redaction import masked, secrets_in, without_secrets
 from sourcekiln.tasks.call import Call, Outcome
 
 
@@ -54,7 +54,7 @@ def _settings(session: Session, recipe: str, found: importing.Import) -> dict[st
 
 
 def _public(text: str) -> str:
-    return masked(report.without_secrets(text), secrets_in("", text))
+    return masked(without_secrets(text), secrets_in("", text))
 
 
 def _comment(text: str, indent: str = "") -> Iterator[str]:

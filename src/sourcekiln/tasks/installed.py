@@ -7,19 +7,20 @@ from typing import Any, NamedTuple, cast
 from msgspec import structs
 
 from sourcekiln import files, report
-from sourcekiln.artifacts import interpreter
-from sourcekiln.artifacts.prefix import take_out
+from sourcekiln.caches.binary_cache import open_cache
 from sourcekiln.errors import KilnError, UsageError, first_few
+from sourcekiln.install import interpreter
+from sourcekiln.install.prefix import take_out
 from sourcekiln.model.manifest import Manifest, read_manifest, with_dependencies
 from sourcekiln.model.options import Options, build_options
-from sourcekiln.model.plan import differences, summarise
 from sourcekiln.model.target import Target
-from sourcekiln.pipeline.binary_cache import open_cache
 from sourcekiln.pipeline.sandboxed_entries import as_installed
-from sourcekiln.pipeline.smoke import check_install
-from sourcekiln.pipeline.trust import is_vouched, require_vouched
+from sourcekiln.plan import differences, summarise
 from sourcekiln.planning.planner import make_plan
 from sourcekiln.planning.session import last_prefix
+from sourcekiln.platforms import platform_of
+from sourcekiln.proof.install_checks import check_install
+from sourcekiln.proof.trust import is_vouched, require_vouched
 from sourcekiln.settings.load import anchored
 from sourcekiln.tasks.building import advance
 from sourcekiln.tasks.call import Call, Checked, Outcome
@@ -110,7 +111,7 @@ def current_install(call: Call, *, or_build: bool) -> Install:
         if name not in session.settings.variables
     }
     typed = cast(Options, {**session.given, **flags, "prefix": str(found.prefix)})
-    typed |= {"platform": found.target.platform} if found.manifest.linked_packages else {}
+    typed |= {"platform": found.target.platform} if not platform_of(found.manifest).runs_on_builder else {}
     again = Call(replace(session, typed=typed), found.target.name, call.flags)
     advance(again, "install")
     manifest = read_manifest(found.prefix, found.manifest.recipe)
@@ -162,7 +163,7 @@ def uninstall(call: Call) -> Uninstalled:
     target, prefix, manifest = found
     removed = take_out(prefix, manifest)
     python = _interpreter(call, found)
-    if python and manifest.wheel and python.exists() and not manifest.linked_packages:
+    if python and manifest.wheel and python.exists() and platform_of(manifest).runs_on_builder:
         interpreter.remove_wheels(python, manifest.wheel, manifest.wheel_version)
     if prefix.parent == call.session.settings.project / "install" and not any(prefix.iterdir()):
         prefix.rmdir()

@@ -6,21 +6,21 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import cast
+from typing import TypedDict, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sourcekiln import files, report
+from sourcekiln import accelerators, files, report
 from sourcekiln.errors import UsageError, unknown_name
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.options import Options
-from sourcekiln.model.platforms import CROSS, CROSS_BUILDER, require_platform_name
-from sourcekiln.model.recipe import BACKENDS
 from sourcekiln.model.target import Target
 from sourcekiln.planning.resolve import Wanted, resolve
 from sourcekiln.planning.session import Session
 from sourcekiln.planning.users_text import UsersText
+from sourcekiln.platforms import CROSS, require_platform_name
+from sourcekiln.platforms.protocol import CROSS_BUILDER
 from sourcekiln.sources.patch_files import patch_fingerprint
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.toolchain.packages import BASE_LOCKS, BUILD_SYSTEM_LOCKS
@@ -49,6 +49,18 @@ class Row(Struct, frozen=True, rename="kebab"):
     cross: bool = False
 
 
+class Lists(TypedDict, total=False):
+    """Its flags, as `api.matrix` takes them."""
+
+    recipe: Sequence[str]
+    backend: Sequence[str]
+    platform: Sequence[str]
+    versions: Sequence[str]
+    cudas: Sequence[str]
+    cuda_archs: Sequence[str]
+    cross: bool
+
+
 class Matrix(Outcome, frozen=True):
     include: list[Row]
 
@@ -67,7 +79,7 @@ def _listed(kind: str, texts: Sequence[str], known: Sequence[str]) -> list[str]:
 def _targets(call: Call) -> Iterator[Target]:
     registry = call.session.registry
     recipes = _listed("recipe", call.flags.recipe, registry.names())
-    backends = _listed("backend", call.flags.backend, BACKENDS)
+    backends = _listed("backend", call.flags.backend, accelerators.backends())
     for target in map(registry.target, call.all_named or registry.targets()):
         if (not recipes or target.recipe.name in recipes) and (not backends or target.backend in backends):
             yield target
@@ -83,7 +95,7 @@ def _described(session: Session, wanted: Wanted) -> list[object]:
     variant, build = wanted.variant, wanted.build
     text = UsersText(session, wanted.target.recipe, variant, build, wanted.defines)
     return [
-        repr((replace(variant, defines={}, options={}), (*wanted.specs, *wanted.linked_specs))),
+        repr((replace(variant, defines={}, options={}), (*wanted.specs[0], *wanted.specs[1]))),
         repr(wanted.parts),
         text.recorded_settings(),
         list(map(patch_fingerprint, wanted.patches)),

@@ -5,15 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from sourcekiln import files, report, user_files
-from sourcekiln.artifacts.moved import relocate_in_place
-from sourcekiln.artifacts.package import lay_out_package, smoke_only
 from sourcekiln.errors import KilnError, UsageError, first_few
+from sourcekiln.install.moved import relocate_in_place
 from sourcekiln.model.manifest import Manifest, broken_dependencies, damaged_files, with_dependencies
-from sourcekiln.pipeline.bindings import write_wheels
-from sourcekiln.pipeline.confidential import require_shareable
-from sourcekiln.pipeline.smoke import check_install, failure_of
-from sourcekiln.pipeline.trust import require_vouched
+from sourcekiln.outputs.bindings import write_wheels
+from sourcekiln.outputs.package import lay_out_package, smoke_only
 from sourcekiln.planning.resolve import resolve
+from sourcekiln.platforms import platform_of
+from sourcekiln.proof.confidential import require_shareable
+from sourcekiln.proof.install_checks import check_install, failure_of
+from sourcekiln.proof.trust import require_vouched
 from sourcekiln.store.packing import pack_files, zip_files
 from sourcekiln.store.signatures import sign
 from sourcekiln.tasks.call import Call, Outcome
@@ -47,7 +48,7 @@ def package(call: Call) -> Packaged:
         require_vouched(call.session.settings.home, prefix, stack)
     output = flags.output or call.session.settings.project / "dist"
     if flags.wheel:
-        made = write_wheels(call.session, prefix, manifest, output)
+        made = write_wheels(call.session.store, call.session.pins, call.session.machine, prefix, manifest, output)
     else:
         made = [_write_archive(call, prefix, stack, output)]
     if key:
@@ -75,21 +76,22 @@ def _write_archive(call: Call, prefix: Path, stack: list[Manifest], output: Path
         if not manifest.smoke:
             raise UsageError(f"{manifest.target} has no smoke command, so --smoke-only would hold nothing")
         name, stack = f"{name}-smoke", smoke_only(prefix, stack)
+    platform = platform_of(manifest)
+    scripts = platform.package_scripts(stack)
     with call.session.store.scratch() as scratch:
         folder = scratch / "package"
         if call.flags.smoke_only:
-            lay_out_package(prefix, stack, scratch / "trial")
+            lay_out_package(prefix, stack, scripts, scratch / "trial")
             _require_enough(call, scratch / "trial", stack)
-        lay_out_package(prefix, stack, folder)
+        lay_out_package(prefix, stack, scripts, folder)
         modes = {name: mode for each in stack for name, mode in each.folders.items()}
         empty = sorted(modes)
         modes |= {name: r.mode for each in stack for name, r in each.files.items() if r.link is None}
         names = [path.relative_to(folder).as_posix() for path in files.walk_files(folder)]
-        is_zip = manifest.platform == "win-64"
-        made = output / f"{name}.{'zip' if is_zip else 'tar.gz'}"
+        made = output / f"{name}.{platform.package_format}"
         has_private_files = any(record.private_mode for each in stack for record in each.files.values())
         with user_files.saving(made, private=has_private_files) as archive:
-            if is_zip:
+            if made.suffix == ".zip":
                 zip_files(folder, [*empty, *names], archive, name, modes)
             else:
                 pack_files(folder, [*empty, *names], archive, name, "gzip", modes)

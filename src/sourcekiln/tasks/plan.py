@@ -2,38 +2,38 @@
 
 from collections.abc import Iterator
 
-from sourcekiln.model.plan import Plan, summarise
-from sourcekiln.pipeline import work_tree
-from sourcekiln.pipeline.run import Pipeline
+from sourcekiln import work_tree
+from sourcekiln.accelerators import every_kind
+from sourcekiln.pipeline.placing import why_not_installed
+from sourcekiln.pipeline.preflight import is_fetched
 from sourcekiln.pipeline.stages import up_to
+from sourcekiln.plan import Plan, summarise
 from sourcekiln.sources.origins import describe
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.withheld import readable
 
-_HEADLINE_PACKAGES = ("gcc_impl", "clangxx", "sysroot", "cmake", "cuda-nvcc", "cudnn")
+_HEADLINE_PACKAGES = ("gcc_impl", "clangxx", "sysroot", "cmake")
 
 
 def _staleness(call: Call, plan: Plan) -> dict[str, list[str]]:
-    pipeline = Pipeline(call.session, plan)
     return {
-        "fetch": [] if pipeline.is_fetched(plan) else ["sources or toolchain are not on this machine yet"],
+        "fetch": [] if is_fetched(call.session, plan) else ["sources or toolchain are not on this machine yet"],
         **{stage: work_tree.why_stale(plan, stage) for stage in up_to("build")},
-        "install": pipeline.why_not_installed(),
+        "install": why_not_installed(call.session, plan),
     }
 
 
 def toolchain_lines(plan: Plan) -> list[str]:
     if not plan.toolchain.locked:
         return [f"system {role}: {path}" for role, path in plan.toolchain.programs.items()]
-    packages, platform = plan.toolchain.packages, plan.variant.platform
+    packages = plan.toolchain.packages
     headline = [
         f"{package.name.partition('_')[0]} {package.version}"
         for package in packages
-        if package.name.removesuffix(f"_{platform}") in _HEADLINE_PACKAGES
+        if package.name.removesuffix(f"_{plan.platform.name}") in (*_HEADLINE_PACKAGES, *plan.device.headline_packages)
     ]
-    lines = [f"locked, {len(packages)} packages: {', '.join(dict.fromkeys(headline))}"]
-    runs_on = f"glibc {plan.variant.glibc} or newer" if plan.variant.glibc else "MinGW's C++ ABI"
-    return lines + [f"for {platform}, {runs_on}, with {len(plan.toolchain.linked)} more"] * plan.variant.cross
+    line = f"locked, {len(packages)} packages: {', '.join(dict.fromkeys(headline))}"
+    return [line, *plan.platform.describe(plan.toolchain)]
 
 
 def _sources(plan: Plan) -> list[str]:
@@ -55,16 +55,19 @@ class Planned(Outcome, frozen=True):
         inputs = self.plan.inputs["configure"].items()
         return {name.partition(" ")[2]: readable(name, text) for name, text in inputs if name.startswith(f"{kind} ")}
 
+    def _of_devices(self) -> dict[str, tuple[str, object]]:
+        return {heading: shown for each in every_kind(self.plan.device) for heading, shown in each.shown().items()}
+
     def _sections(self) -> dict[str, list[str]]:
-        plan, cuda = self.plan, self.plan.variant.cuda
+        plan = self.plan
         return {
             "sources": _sources(plan),
             "patches": [patch.name for patch in plan.pinned_patches],
-            "depends": [dependency.target for dependency in plan.dependencies],
+            "depends": [dependency.name for dependency in plan.dependencies],
             "toolchain": toolchain_lines(plan),
             **({"tools": [tool.part.name for tool in plan.tools]} if plan.tools else {}),
             **({"prebuilt": [describe(each.part.origins[0]) for each in plan.prebuilt]} if plan.prebuilt else {}),
-            "cuda": [f"{cuda.toolkit}, for {' '.join(cuda.architectures.spelled())}"] if cuda else [],
+            **{heading: line.splitlines() for heading, (line, _) in self._of_devices().items()},
             "sandbox": ["on" if plan.toolchain.sandboxed else "off"],
             **{heading: text.splitlines() for heading, text in plan.build.summary.items()},
             "defines": [f"{name}={value}" for name, value in self._shown("define").items()],
@@ -73,7 +76,7 @@ class Planned(Outcome, frozen=True):
 
     def lines(self) -> Iterator[str]:
         states = {stage: f"stale: {summarise(why, 3)}" if why else "current" for stage, why in self.stale.items()}
-        yield f"{self.plan.target} {self.plan.variant.version}"
+        yield f"{self.plan.name} {self.plan.variant.version}"
         for heading, entries in (
             self._sections() | {name: state.splitlines() for name, state in states.items()}
         ).items():
@@ -86,7 +89,7 @@ class Planned(Outcome, frozen=True):
             "version": plan.variant.version,
             "key": plan.key("install"),
             "options": {n: options[n] if isinstance(v, str) else v for n, v in plan.variant.options.items()},
-            "cuda": plan.variant.cuda,
+            **{heading: value for heading, (_, value) in self._of_devices().items()},
             "sandbox": plan.toolchain.sandboxed,
             "defines": self._shown("define"),
             "prefix": str(plan.prefix),

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from sourcekiln.artifacts.moved import relocate_in_place
 from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.install.moved import relocate_in_place
 from sourcekiln.model.manifest import read_manifests
 from sourcekiln.tasks.call import Call, Outcome
 

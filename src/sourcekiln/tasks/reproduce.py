@@ -11,14 +11,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sourcekiln import actions, files, process, report
+from sourcekiln.accelerators import device_of
 from sourcekiln.checks.difference import describe_difference, write_diffoscope_report
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.manifest import FOLDER, FileRecord, Manifest, manifest_path, read_manifest_file, with_dependencies
 from sourcekiln.model.options import BuildType, Options
-from sourcekiln.model.plan import Plan, differences, summarise
 from sourcekiln.model.target import Target
-from sourcekiln.pipeline.run import Pipeline
-from sourcekiln.pipeline.trying_the_sandbox import tried_plan
+from sourcekiln.pipeline.preflight import jobs_for
+from sourcekiln.pipeline.run import advance
+from sourcekiln.pipeline.sandbox_trial import tried_plan
+from sourcekiln.plan import Plan, changed_inputs, summarise
+from sourcekiln.platforms import platform_of
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.tasks.installed import find_install, request_of
 from sourcekiln.withheld import Withheld, has_mark
@@ -90,7 +93,7 @@ def _reference(call: Call) -> tuple[Target, Path | None, Manifest]:
     if call.named and call.target.plain_name != manifest.target:
         raise UsageError(f"{against} describes {manifest.target}, not {call.named}")
     target = call.target if call.named else call.session.target(manifest.target)
-    target = replace(target, platform=manifest.platform) if manifest.linked_packages else target
+    target = target if platform_of(manifest).runs_on_builder else replace(target, platform=manifest.platform)
     return target, against.parents[2] if against.parent.match(FOLDER) else None, manifest
 
 
@@ -104,10 +107,7 @@ def _options(call: Call, manifest: Manifest) -> Options:
         options["build_type"] = cast(BuildType, build_type)
     if manifest.compiled_for:
         options["prefix"] = manifest.compiled_for
-    if manifest.glibc:
-        options["glibc"] = manifest.glibc
-    if manifest.cuda:
-        options |= manifest.cuda.options()
+    options |= platform_of(manifest).options() | device_of(manifest).options()
     given = call.session.given.copy()
     given["defines"] = options.get("defines", {}) | given.get("defines", {})
     given["options"] = options["options"] | given.get("options", {})
@@ -118,20 +118,20 @@ def _options(call: Call, manifest: Manifest) -> Options:
 
 def _require_same_inputs(manifest: Manifest, plan: Plan, withheld: Withheld) -> None:
     now = plan.inputs["install"]
-    changes = differences(withheld.marked_like(manifest.inputs, now), now)
-    if any(change.startswith(_RELEASE) for change in changes):
-        changes = [change for change in changes if not change.startswith(_WORDED_ANEW)]
+    changes = changed_inputs(withheld.marked_like(manifest.inputs, now), now)
+    if any(name.startswith(_RELEASE) for name in changes):
+        changes = {name: change for name, change in changes.items() if not name.startswith(_WORDED_ANEW)}
     for names, meaning in (
         (_ISOLATION, "the two builds are isolated differently"),
         (_RELEASE, "another release of sourcekiln made the first build"),
     ):
-        if excused := [change for change in changes if change.startswith(names)]:
+        if excused := [change for name, change in changes.items() if name.startswith(names)]:
             report.note(f"{meaning}:\n{summarise(excused)}")
-            changes = [change for change in changes if not change.startswith((*names, "depends on"))]
+            changes = {name: change for name, change in changes.items() if not name.startswith((*names, "depends on"))}
     if changes:
         raise KilnError(
             f"settings have changed since {manifest.target} was built, so it cannot be built the same way:\n"
-            + summarise(changes),
+            + summarise(list(changes.values())),
             "go back to those settings, patches, kiln.lock and, for a built-in recipe, that sourcekiln;\n"
             "or run `kiln install` first, to check today's build",
         )
@@ -139,26 +139,25 @@ def _require_same_inputs(manifest: Manifest, plan: Plan, withheld: Withheld) -> 
 
 def _build_again(call: Call, plan: Plan, options: Options, folder: Path) -> Path:
     session = call.session
-    pipeline = Pipeline(session, plan)
-    pipeline.advance("fetch")
-    jobs, prefix = pipeline.jobs(plan), folder / "another prefix"
+    advance(session, plan, "fetch")
+    jobs, prefix = jobs_for(session, plan), folder / "another prefix"
     other: Options = {"prefix": str(prefix), "jobs": jobs + 1 if jobs < 3 else jobs - 1}
-    other |= {"binary_cache": "", "remote_ccache": "", "platform": plan.subject.platform}
+    other |= {"binary_cache": "", "remote_ccache": "", "platform": plan.target.platform}
     never_source = sorted(map(str, plan.unhashed))
     order = SecondBuild(
         str(session.settings.project),
-        plan.target,
+        plan.name,
         options | other,
         str(session.store.home),
         never_source,
         str(plan.prefix),
     )
     (folder / "order.json").write_bytes(msgspec.json.encode(order))
-    report.say(f"{plan.target}: building again, with another KILN_HOME, prefix, clock, zone, locale, umask and jobs")
+    report.say(f"{plan.name}: building again, with another KILN_HOME, prefix, clock, zone, locale, umask and jobs")
     environment = {**os.environ, **_OTHER_SURROUNDINGS, "KILN_HOME": str(folder / "home"), "GITHUB_ACTIONS": ""}
     command = [sys.executable, "-m", "sourcekiln.frontend.second_build", str(folder / "order.json")]
     if process.stream(command, env=environment, on_line=report.say):
-        raise KilnError(f"the second build of {plan.target} failed", f"its work tree is in {folder}")
+        raise KilnError(f"the second build of {plan.name} failed", f"its work tree is in {folder}")
     return prefix
 
 
@@ -206,6 +205,6 @@ def reproduce(call: Call) -> Reproduced:
         if not differing:
             files.remove_tree(folder)
 
-    result = Reproduced(plan.target, len(names), {name: why.get(name, []) for name in differing}, second)
-    actions.add_to_summary(plan.target, "reproduce", result.verdict())
+    result = Reproduced(plan.name, len(names), {name: why.get(name, []) for name in differing}, second)
+    actions.add_to_summary(plan.name, "reproduce", result.verdict())
     return result

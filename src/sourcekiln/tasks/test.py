@@ -4,26 +4,23 @@ import re
 
 from msgspec.structs import replace
 
-from sourcekiln import files, report
-from sourcekiln.accelerators import accelerator_of
-from sourcekiln.artifacts.prefix import copy_install
-from sourcekiln.build.runner import Runner
+from sourcekiln import files, report, work_tree
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.checks.smoke import missing_device, under_emulator
+from sourcekiln.commands.runner import Runner
 from sourcekiln.errors import KilnError, UsageError, first_few
+from sourcekiln.install import stand_in_prefix
+from sourcekiln.install.prefix import copy_install
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
-from sourcekiln.model.plan import Plan
 from sourcekiln.model.workspace import staged_prefix
-from sourcekiln.pipeline import stand_in_prefix, work_tree
-from sourcekiln.pipeline.run import Pipeline
-from sourcekiln.pipeline.smoke import run_suites
-from sourcekiln.pipeline.trying_the_sandbox import tried_plan
+from sourcekiln.pipeline.building import Trees, holding
+from sourcekiln.pipeline.preflight import jobs_for
+from sourcekiln.pipeline.sandbox_trial import tried_plan
+from sourcekiln.pipeline.workspaces import workspace_of
+from sourcekiln.plan import Plan
+from sourcekiln.proof.install_checks import run_suites, software_remark
 from sourcekiln.tasks.call import Call, Checked
-
-_NO_DEVICE = re.compile(
-    r"no CUDA-capable device|driver version is insufficient|libcuda\.so|CL_(PLATFORM|DEVICE)_NOT_FOUND"
-)
 
 
 class Tested(Checked, frozen=True):
@@ -45,8 +42,8 @@ def _plan(call: Call) -> Plan:
     return plan if is_the_usual else replace(plan, work=plan.work.with_name(f"{plan.work.name}.test"))
 
 
-def _installed_suites(call: Call, plan: Plan, pipeline: Pipeline) -> list[Check]:
-    pipeline.stage()
+def _installed_suites(call: Call, plan: Plan, trees: Trees) -> list[Check]:
+    trees.stage()
     staged = [(staged_prefix(member.work), member.recipe.name) for member in plan.stack()]
     installs = [(read_manifest_file(manifest_path(*each)), each[0]) for each in staged]
     with call.session.store.scratch() as prefix:
@@ -55,25 +52,30 @@ def _installed_suites(call: Call, plan: Plan, pipeline: Pipeline) -> list[Check]
         return run_suites(prefix, installs[-1][0], call.flags.filter, require_device=required, session=call.session)
 
 
-def _build_systems_suite(call: Call, plan: Plan, pipeline: Pipeline) -> list[Check]:
-    if plan.variant.cross and plan.variant.platform == "win-64":
-        return [
-            Check("tests", "not-run", "Wine cannot run in the sandbox; tests that are installed as `suites` do run")
-        ]
-    pipeline.bring_up("build")
-    system, accelerator = build_system_named(plan.build.build_system), accelerator_of(plan.variant.backend)
-    has_device = accelerator.can_run(call.session.machine) and (plan.variant.backend == "cpu" or not plan.variant.cross)
-    space = system.prepare(pipeline.workspace(plan), plan)
-    space = accelerator.with_device(space) if has_device and space.sandbox else space
+def _build_systems_suite(call: Call, plan: Plan, trees: Trees) -> list[Check]:
+    if plan.platform.no_tests:
+        return [Check("tests", "not-run", plan.platform.no_tests)]
+    trees.bring_up("build")
+    session, device, emulator = call.session, plan.device, plan.platform.builders_emulator
+    system = build_system_named(plan.build.build_system)
+    space = system.prepare(workspace_of(session, plan), plan)
+    found = device.found_on(device.seen_under(emulator, session.machine))
+    reaching = device.with_device(space) if found else None
+    if reaching and (remark := software_remark(found)):
+        report.note(f"the tests that need a device run {remark}")
     stand_in_prefix.before_install(space)
-    with work_tree.testing(plan), report.section(f"{plan.target}: test"), files.usual_umask():
-        runner = Runner(space, plan.target, "test", system.user_paths(space, plan)).start()
-        checks = system.test(runner, plan, call.flags.filter, pipeline.jobs(plan))
-    required = call.session.options.get("require_device", False)
-    checks = [under_emulator(check, "QEMU") for check in checks] if plan.variant.cross else checks
+    with work_tree.testing(plan), report.section(f"{plan.name}: test"), files.usual_umask():
+        runner = Runner(reaching or space, plan.name, "test", system.user_paths(space, plan)).start()
+        checks = [
+            under_emulator(c, emulator) for c in system.test(runner, plan, call.flags.filter, jobs_for(session, plan))
+        ]
+    if reaching or not device.signs_of_absence:
+        return checks
+    lack = f"this machine has no {device.name} device"
+    lack = f"the sandbox hides this machine's {device.name} driver, and --sandbox off does not" if found else lack
     return [
-        missing_device(check.name, f"this machine has no {accelerator.name} device", required=required)
-        if check.status == "failed" and not has_device and _NO_DEVICE.search(check.detail)
+        missing_device(check.name, lack, required=session.options.get("require_device", False))
+        if check.status == "failed" and re.search(device.signs_of_absence, check.detail)
         else check
         for check in checks
     ]
@@ -81,13 +83,12 @@ def _build_systems_suite(call: Call, plan: Plan, pipeline: Pipeline) -> list[Che
 
 def test(call: Call) -> Tested:
     plan = _plan(call)
-    pipeline = Pipeline(call.session, plan)
-    with pipeline.holding():
-        checks = (_installed_suites if plan.build.suites else _build_systems_suite)(call, plan, pipeline)
+    with holding(call.session, plan) as trees:
+        checks = (_installed_suites if plan.build.suites else _build_systems_suite)(call, plan, trees)
     if not checks and call.flags.filter:
         raise UsageError(
-            f"no test of {plan.target} matches {call.flags.filter!r}", "give a wildcard or a regular expression"
+            f"no test of {plan.name} matches {call.flags.filter!r}", "give a wildcard or a regular expression"
         )
     if not checks:
-        raise KilnError(f"{plan.target} has no tests", "the project may need an option that builds them")
-    return Tested(plan.target, checks)
+        raise KilnError(f"{plan.name} has no tests", "the project may need an option that builds them")
+    return Tested(plan.name, checks)

@@ -2,28 +2,30 @@
 
 from pathlib import Path
 
-from sourcekiln.accelerators import accelerator_of
-from sourcekiln.accelerators.cuda.architectures import parse_architectures
-from sourcekiln.artifacts.moved import relocate_in_place
-from sourcekiln.artifacts.prefix import make_folders
-from sourcekiln.build.runner import Runner
+from sourcekiln.accelerators import device_for
+from sourcekiln.accelerators.protocol import Device
 from sourcekiln.buildsystems import build_system_named
+from sourcekiln.checks.launching import Launcher
 from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.checks.smoke import SmokeRun
+from sourcekiln.commands.runner import Runner
 from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.install.moved import relocate_in_place
+from sourcekiln.install.prefix import make_folders
 from sourcekiln.model.check import Check
-from sourcekiln.model.cuda import Cuda
 from sourcekiln.model.manifest import Manifest, read_manifests
-from sourcekiln.model.plan import Toolchain
 from sourcekiln.model.recipe import PREFIX, Build, Variant
-from sourcekiln.pipeline.installing import compile_smoke_project
-from sourcekiln.pipeline.smoke import check_install, run_programs, run_suites
-from sourcekiln.pipeline.trust import require_vouched
+from sourcekiln.model.toolchain import Toolchain
+from sourcekiln.pipeline.staging import compile_smoke_project
+from sourcekiln.pipeline.workspaces import with_compilers
 from sourcekiln.planning.variant import resolve_options
+from sourcekiln.platforms import platform_for
+from sourcekiln.proof.install_checks import check_install, device_variables, run_programs, run_suites
+from sourcekiln.proof.trust import require_vouched
+from sourcekiln.store.archive import unpack
 from sourcekiln.store.signatures import ENDING, TrustedKeys
 from sourcekiln.tasks.call import Call, Checked
 from sourcekiln.toolchain import system
-from sourcekiln.toolchain.environment import open_workspace
 
 
 def verify(call: Call) -> Checked:
@@ -35,8 +37,6 @@ def verify(call: Call) -> Checked:
         else:
             _require_signed(prefix, TrustedKeys(trusted))
     if prefix.is_file():
-        from sourcekiln.store.archive import unpack
-
         with call.session.store.scratch() as scratch:
             unpacked = unpack(prefix, scratch)
             for manifest in read_manifests(unpacked):
@@ -90,19 +90,17 @@ def _check_foreign_install(call: Call, prefix: Path, required: bool) -> list[Che
     libraries = [path for folder in ("lib*", "lib/*-linux-gnu") for path in prefix.glob(f"{folder}/*.so*")]
     own = [path for path in libraries if recipe.name.removeprefix("lib") in path.name]
     checks = [check_run_paths(prefix, own, None)]
-    arch = session.given.get("cuda_arch")
-    driver = session.machine.cuda_driver() if arch else None
-    asked = Cuda("", parse_architectures(arch, driver.cards if driver else ()).architectures) if arch else None
-    if build.device_code and (held := accelerator_of(backend).check_binaries(asked, own or prefix.glob("bin/*"))):
+    device = device_for(backend).as_asked(session.given, session.machine)
+    if build.device_code and (held := device.check_binaries(own or prefix.glob("bin/*"))):
         checks.append(held)
 
-    run = SmokeRun(prefix, require_device=required)
-    compiled = _compile_against(call, build, prefix) if build.smoke_project else prefix
+    run = SmokeRun(prefix, Launcher(), device_variables(device), require_device=required)
+    compiled = _compile_against(call, device, build, prefix) if build.smoke_project else prefix
     if not build.smoke:
-        checks += run_programs(run, prefix, [], backend, require_device=required)
+        checks += run_programs(run, prefix, [], device, require_device=required)
     for smoke in build.smoke:
         folder = compiled if (compiled / smoke.command[0]).exists() else prefix
-        checks += run_programs(run, folder, [smoke], backend, require_device=required)
+        checks += run_programs(run, folder, [smoke], device, require_device=required)
     checks.append(run.check_libraries({path.name for path in own}))
     has_program = any((prefix / smoke.command[0]).exists() for smoke in build.smoke)
     if all(check.status == "not-run" for check in checks) and not has_program:
@@ -110,14 +108,15 @@ def _check_foreign_install(call: Call, prefix: Path, required: bool) -> list[Che
     return checks
 
 
-def _compile_against(call: Call, build: Build, prefix: Path) -> Path:
+def _compile_against(call: Call, device: Device, build: Build, prefix: Path) -> Path:
     """With the machine's compiler, as the install's consumers would. Returns the prefix that the programs are in."""
     toolchain = Toolchain(
-        programs=call.session.machine.programs(build_system_named("cmake").programs),
+        programs=call.session.machine.programs({role: role for role in build_system_named("cmake").programs}),
         variables=system.compiler_variables(),
     )
     work = call.session.work_trees / f"{call.target.name}.verify"
-    space = open_workspace(call.session.store, toolchain, work, verbose=call.session.options.get("verbose", False))
+    here = call.session.machine.platform
+    space = with_compilers(call.session, toolchain, work, device, platform_for(here, here))
     finding = {"CMAKE_PREFIX_PATH": str(prefix), "CMAKE_INSTALL_RPATH_USE_LINK_PATH": "ON"}
     compile_smoke_project(Runner(space, call.target.name, "verify").start(), call.target.recipe.name, build, finding, 2)
     return space.real(PREFIX)

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sourcekiln import elf, files, pe
-from sourcekiln.accelerators.cuda.device_code import architectures_in
-from sourcekiln.artifacts import interpreter
-from sourcekiln.checks import dll_search, loader
+from sourcekiln import files
+from sourcekiln.accelerators import every_kind
+from sourcekiln.binaries import elf, pe
+from sourcekiln.checks import loader
 from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.install import interpreter
 from sourcekiln.model.manifest import Manifest, read_manifests
-from sourcekiln.pipeline.emulators import is_foreign, qemu
+from sourcekiln.platforms import platform_of, qemu
+from sourcekiln.platforms.windows import dll_search
 from sourcekiln.tasks.call import Call, Outcome
 
 _REMEDIES = {
@@ -23,6 +25,7 @@ _REMEDIES = {
     "LD_PRELOAD": "unset LD_PRELOAD",
     "PATH": 'put the install first on PATH: eval "$(kiln env {target})"',
 }
+_OUR_WHEEL = "sourcekiln's {} wheel"
 _COPY_DLLS = "copy the DLLs of {prefix}/bin beside the program, where Windows looks first"
 _RELINK = "configure the program afresh with -DCMAKE_PREFIX_PATH={prefix}, which gives it a run path to ours"
 
@@ -58,8 +61,9 @@ class Copies(Outcome, frozen=True):
 
 
 def _backend(binaries: Iterable[Path]) -> str:
-    found = architectures_in(path for path in binaries if not elf.is_cuda_toolkits(path.name)).spelled()
-    return f"CUDA for {', '.join(found)}" if found else "no CUDA"
+    paths, kinds = list(binaries), every_kind()
+    held = [code for each in kinds if (code := each.code_in(paths))]
+    return ", ".join(held or [each.no_code for each in kinds if each.no_code])
 
 
 def _installs(call: Call) -> dict[Path, list[Manifest]]:
@@ -82,9 +86,9 @@ def _built_by(folder: Path, recipe: str) -> str | None:
 
 
 def _library_copies(call: Call, program: Path, installs: dict[Path, list[Manifest]]) -> Iterator[Copy]:
-    is_emulated = elf.is_for_arm(program) and is_foreign("linux-aarch64")
-    trace = loader.trace(program, os.environ, qemu(call.session.store, "linux-aarch64") if is_emulated else None)
-    platform = "linux-aarch64" if is_emulated else call.session.machine.platform
+    is_emulated = elf.is_for_arm(program) and call.session.machine.platform != qemu.PLATFORM
+    trace = loader.trace(program, os.environ, qemu.installed(call.session.store) if is_emulated else None)
+    platform = qemu.PLATFORM if is_emulated else call.session.machine.platform
     installs = {prefix: manifests for prefix, manifests in installs.items() if manifests[0].platform == platform}
     listed = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     reach = {
@@ -138,7 +142,7 @@ def _program_copies(name: str, installs: dict[Path, list[Manifest]]) -> Iterator
         prefix / "bin": each.target
         for prefix, manifests in installs.items()
         for each in manifests
-        if (f"bin/{name}" in each.files or f"bin/{name}.exe" in each.files) and not is_foreign(each.platform)
+        if (f"bin/{name}" in each.files or f"bin/{name}.exe" in each.files) and platform_of(each).runs_here()
     }
     on_path = [Path(folder).resolve() for folder in os.get_exec_path() if shutil.which(name, path=folder)]
     for folder in dict.fromkeys([*on_path, *ours]) if ours else ():
@@ -154,7 +158,7 @@ def _module_copies(python: Path, module: str) -> Iterator[Copy]:
         # Two wheels that hold the same package overwrite each other, so ours counts only when it is alone.
         ours = re.search(r"\+(\w+)\.", place.owners[0]) if place.all_ours else None
         why = f"the wheel {' and '.join(place.owners)}" if place.owners else "no wheel"
-        built_by = f"sourcekiln's {ours[1]} wheel" if ours else None
+        built_by = _OUR_WHEEL.format(ours[1]) if ours else None
         yield Copy(
             module, place.path, index == 0, f"{place.reached_by}; {why}", built_by, _backend({*binaries, *needed})
         )
@@ -194,7 +198,7 @@ def _is_wanted(call: Call, copy: Copy, *, is_module: bool) -> bool:
         return bool(copy.built_by)
     recipe, backend = call.target.recipe, call.target.backend
     return (
-        f" {backend} " in copy.built_by
+        copy.built_by == _OUR_WHEEL.format(backend)
         if is_module
         else copy.library != recipe.name or copy.built_by == call.target.plain_name
     )
@@ -211,7 +215,7 @@ def _verdict(call: Call, subject: str, copies: list[Copy], python: str | None) -
             )
         if not others:
             return KilnError(message, "no install of it was found here; build one, or name it with --prefix")
-        best = max(others, key=lambda other: other.backend.startswith("CUDA"))
+        best = max(others, key=lambda other: other.backend != _backend(()))
         remedy = _COPY_DLLS if pe.dlls_in(Path(best.path)) else _REMEDIES.get(copy.why, _RELINK)
         return KilnError(message, remedy.format(other=copy.path, target=best.built_by, prefix=Path(best.path).parent))
     return None

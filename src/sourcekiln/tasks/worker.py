@@ -6,14 +6,14 @@ import re
 from msgspec.structs import replace
 
 from sourcekiln import files, report
-from sourcekiln.build.runner import Runner
+from sourcekiln.caches import distcc
+from sourcekiln.commands.runner import Runner
 from sourcekiln.errors import UsageError
 from sourcekiln.model.options import Flags
-from sourcekiln.pipeline import distcc
-from sourcekiln.pipeline.run import Pipeline
+from sourcekiln.pipeline.preflight import jobs_for
+from sourcekiln.pipeline.workspaces import with_compilers
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.toolchain import sandbox
-from sourcekiln.toolchain.environment import open_workspace
 
 
 def _address(flags: Flags) -> tuple[str, int, list[str]]:
@@ -37,14 +37,13 @@ def _address(flags: Flags) -> tuple[str, int, list[str]]:
 def worker(call: Call) -> Outcome:
     address, port, networks = _address(call.flags)
     plan, store = call.plan, call.session.store
-    jobs = Pipeline(call.session, plan).jobs(plan)
+    jobs = jobs_for(call.session, plan)
     work = call.session.work_trees / f"worker-{address}-{port}"
     with files.locked(store.home, work):
-        verbose = call.session.options.get("verbose", False)
-        space = open_workspace(store, replace(plan.toolchain, root=None), work, verbose=verbose)
+        space = with_compilers(call.session, replace(plan.toolchain, root=None), work, plan.device, plan.platform)
         space, command = distcc.as_worker(plan, space.extended({}, sandbox.network_options(locked=True)))
         command += ["--daemon", "--no-detach", "--log-stderr", "--log-level", "notice", "--jobs", str(jobs)]
         command += ["--listen", address, "--port", str(port), *(f"--allow={network}" for network in networks)]
-        report.say(f"serving the compiler of {plan.target} until Ctrl-C; clients use --workers {address}:{port}/{jobs}")
-        Runner(space, plan.target, "worker").start().run(command)
+        report.say(f"serving the compiler of {plan.name} until Ctrl-C; clients use --workers {address}:{port}/{jobs}")
+        Runner(space, plan.name, "worker").start().run(command)
     return Outcome()

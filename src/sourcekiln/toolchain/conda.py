@@ -9,15 +9,21 @@ from pathlib import Path, PurePath
 import msgspec
 from msgspec import Struct
 
-from sourcekiln import files, report
+from sourcekiln import files
 from sourcekiln.errors import KilnError
-from sourcekiln.model.lock import Package, Pool
-from sourcekiln.model.platforms import DEFAULT_GLIBC, LINKED
+from sourcekiln.model.lock import Package, Pool, spec_name
+from sourcekiln.model.toolchain import LINKED
+from sourcekiln.redaction import without_secrets
 from sourcekiln.store.blobs import Blob, Store, Transfer
 
 CHANNEL = "conda-forge"
+DEFAULT_GLIBC = "2.28"
 _LONGEST_REQUEST = 900
 _READY = ".kiln-ready"
+
+
+class CannotSolve(KilnError):
+    pass
 
 
 def _channel_url(store: Store) -> str:
@@ -34,7 +40,6 @@ def solve(
 
     from sourcekiln.store import http
     from sourcekiln.toolchain import native_threads
-    from sourcekiln.toolchain.packages import CannotSolve, spec_name
 
     # The oldest system that the result must run on, whatever this machine is.
     sysroots = (spec.rpartition("=")[2] for spec in specs if spec.startswith("sysroot_"))
@@ -62,7 +67,7 @@ def solve(
             )
         )
     except Exception as error:  # rattler's errors have no common base
-        reason = report.without_secrets(str(error).strip())
+        reason = without_secrets(str(error).strip())
         raise CannotSolve(f"cannot lock the packages for {name}: {reason}") from None
     names = {record.name.normalized for record in records}
     lines = []

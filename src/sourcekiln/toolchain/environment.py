@@ -3,36 +3,32 @@
 import os
 import shlex
 import shutil
-import sys
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from sourcekiln import files, process
-from sourcekiln.model.plan import Toolchain
-from sourcekiln.model.platforms import CROSS
+from sourcekiln import files
 from sourcekiln.model.recipe import DEPENDENCIES, ROOT, TOOLCHAIN
+from sourcekiln.model.toolchain import Toolchain
 from sourcekiln.model.workspace import LOGS, SCRATCH, Workspace
 from sourcekiln.store.blobs import Store
-from sourcekiln.toolchain import conda, installing, sandbox, system, work_root
-from sourcekiln.toolchain.hiding_paths import hide_paths
+from sourcekiln.toolchain import provision, sandbox, work_root
 
 _NEEDED_BY_THE_SYSTEM = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "INCLUDE", "LIB", "SDKROOT", "DEVELOPER_DIR")
 
 
-def open_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: bool) -> Workspace:
-    folder, root = installing.prepare(store, toolchain), toolchain.root or work
+def bare_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: bool) -> Workspace:
+    """The platform and the device have yet to add their compilers."""
+    folder, root = provision.prepare(store, toolchain), toolchain.root or work
     if folder and toolchain.root:
         folder = work_root.place_toolchain(root, folder)
     ccache = store.home / "ccache"
     for needed in (ccache, work / "logs", root / "tmp", root / "build"):
         needed.mkdir(parents=True, exist_ok=True)
-    space = Workspace(
-        work, root, folder, programs=toolchain.programs, verbose=verbose, cross=CROSS.get(toolchain.cross)
-    )
+    space = Workspace(work, root, folder, programs=toolchain.programs, verbose=verbose)
     if toolchain.sandboxed:
-        bwrap = installing.helper(store, toolchain, "bwrap")
+        bwrap = provision.helper(store, toolchain, "bwrap")
         space = replace(space, sandbox=sandbox.entry_command(bwrap, work, folder, ccache))
 
     environment = {
@@ -44,7 +40,6 @@ def open_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: b
         "PYTHONDONTWRITEBYTECODE": "1",
         "GIT_CEILING_DIRECTORIES": space.seen(ROOT),
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses older projects without it
-        "CUDAFLAGS": "--objdir-as-tempdir",  # or else the name of a temporary file gets into the object
         "CCACHE_DIR": str(sandbox.CCACHE if space.sandbox else ccache),
         "CCACHE_COMPILERCHECK": "content",
         "CCACHE_MAXSIZE": "20G",
@@ -53,57 +48,18 @@ def open_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: b
         "CCACHE_STATSLOG": space.seen(LOGS / "ccache.log"),
     }
     environment |= _locked_variables(space) if folder else _system_variables(space, toolchain)
-    if space.cross:
-        from sourcekiln.toolchain import cross
-
-        environment |= cross.variables(space, environment)
-    return hide_paths(replace(space, environment=environment))
-
-
-def _search_path(space: Workspace, *folders: PurePosixPath) -> str:
-    return os.pathsep.join(map(space.seen, folders))
-
-
-def _locked_compilers(space: Workspace) -> dict[str, str]:
-    assert space.toolchain
-    programs = TOOLCHAIN / "bin"
-    if sys.platform == "darwin":  # Apple's SDK and its shell tools cannot be locked
-        return {
-            "PATH": _search_path(space, programs, DEPENDENCIES / "bin") + ":/usr/bin:/bin",
-            "CC": space.seen(programs / "clang"),
-            "CXX": space.seen(programs / "clang++"),
-            "SDKROOT": os.environ.get("SDKROOT") or process.output(["xcrun", "--show-sdk-path"]).strip(),
-            "LDFLAGS": "-L{0} -Wl,-rpath,{0}".format(space.seen(TOOLCHAIN / "lib")),
-        }
-    triple = conda.own_triple()
-    libraries = _search_path(space, DEPENDENCIES / "lib", TOOLCHAIN / "lib")
-    fortran = programs / f"{triple}-gfortran"
-    return {
-        # The sysroot has the C library's own programs, such as ldd and getconf, which build scripts take for granted.
-        "PATH": _search_path(space, programs, DEPENDENCIES / "bin", TOOLCHAIN / triple / "sysroot/usr/bin"),
-        "CC": space.seen(programs / f"{triple}-gcc"),
-        "CXX": space.seen(programs / f"{triple}-g++"),
-        "CUDAHOSTCXX": space.seen(programs / f"{triple}-g++"),
-        **({"FC": space.seen(fortran)} if space.real(fortran).exists() and not space.cross else {}),
-        # Without -L, GCC finds its own libstdc++ first, which is older than the one that the packages need.
-        "LDFLAGS": f"-L{space.seen(TOOLCHAIN / 'lib')} -Wl,-rpath-link,{libraries}",
-    }
+    return replace(space, environment=environment)
 
 
 def _locked_variables(space: Workspace) -> dict[str, str]:
-    assert space.toolchain
-    cuda = [TOOLCHAIN / path.relative_to(space.toolchain) for path in space.toolchain.glob("targets/*")]
     libraries = [DEPENDENCIES / "lib", TOOLCHAIN / "lib"]
     return {
-        **_locked_compilers(space),
-        # The other nvcc, under targets/, cannot find its own parts.
-        **({"CUDACXX": space.seen(TOOLCHAIN / "bin/nvcc")} if cuda else {}),
         "C_INCLUDE_PATH": space.seen(TOOLCHAIN / "include"),
         "CPLUS_INCLUDE_PATH": space.seen(TOOLCHAIN / "include"),
-        "LIBRARY_PATH": _search_path(space, *libraries),
-        "CMAKE_PREFIX_PATH": _search_path(space, DEPENDENCIES, TOOLCHAIN, *cuda),
-        "PKG_CONFIG_LIBDIR": _search_path(
-            space, *(library / "pkgconfig" for library in libraries), TOOLCHAIN / "share/pkgconfig"
+        "LIBRARY_PATH": space.search_path(*libraries),
+        "CMAKE_PREFIX_PATH": space.search_path(DEPENDENCIES, TOOLCHAIN),
+        "PKG_CONFIG_LIBDIR": space.search_path(
+            *(library / "pkgconfig" for library in libraries), TOOLCHAIN / "share/pkgconfig"
         ),
     }
 
@@ -114,7 +70,6 @@ def _system_variables(space: Workspace, toolchain: Toolchain) -> dict[str, str]:
     conda_prefix = os.environ.get("CONDA_PREFIX")
     searched = os.get_exec_path({**os.environ, **toolchain.variables})
     path = [entry for entry in searched if not (conda_prefix and entry.startswith(conda_prefix))]
-    homes = system.cuda_homes(programs)
     return {
         **{name: os.environ[name] for name in _NEEDED_BY_THE_SYSTEM if name in os.environ},
         **toolchain.variables,
@@ -122,8 +77,7 @@ def _system_variables(space: Workspace, toolchain: Toolchain) -> dict[str, str]:
         "CC": programs["cc"].as_posix(),
         "CXX": programs["c++"].as_posix(),
         **({"FC": fortran} if (fortran := shutil.which("gfortran", path=os.pathsep.join(path))) else {}),
-        **({"CUDACXX": programs["nvcc"].as_posix(), "CUDAHOSTCXX": programs["c++"].as_posix()} if homes else {}),
-        "CMAKE_PREFIX_PATH": os.pathsep.join([space.seen(DEPENDENCIES), *map(Path.as_posix, homes[1:])]),
+        "CMAKE_PREFIX_PATH": space.seen(DEPENDENCIES),
         "PKG_CONFIG_PATH": space.seen(DEPENDENCIES / "lib/pkgconfig"),
     }
 
@@ -143,13 +97,15 @@ def with_dependencies(space: Workspace) -> Workspace:
     """Their headers and libraries come before the toolchain's, when compiling, linking and running."""
     libraries, headers = space.seen(DEPENDENCIES / "lib"), space.seen(DEPENDENCIES / "include")
     flags = (
-        [f"-L{libraries}", *([] if space.is_for_windows else [f"-Wl,-rpath,{libraries}"])] if os.name != "nt" else []
+        [f"-L{libraries}", *([f"-Wl,-rpath,{libraries}"] if space.layout.has_run_paths else [])]
+        if os.name != "nt"
+        else []
     )
     added = {
         **dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), headers),
-        "PKG_CONFIG_PATH": _search_path(space, DEPENDENCIES / "lib/pkgconfig", DEPENDENCIES / "share/pkgconfig"),
+        "PKG_CONFIG_PATH": space.search_path(DEPENDENCIES / "lib/pkgconfig", DEPENDENCIES / "share/pkgconfig"),
         "ACLOCAL_PATH": space.seen(DEPENDENCIES / "share/aclocal"),
-        **({} if space.cross else {"PATH": space.seen(DEPENDENCIES / "bin")}),  # a cross build cannot run them
+        **({"PATH": space.seen(DEPENDENCIES / "bin")} if space.layout.runs_on_builder else {}),
     }
     linking = " ".join(filter(None, [shlex.join(flags), space.environment.get("LDFLAGS")]))
     return with_variables(space, added).extended({"LDFLAGS": linking})

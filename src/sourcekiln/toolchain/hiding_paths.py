@@ -40,7 +40,7 @@ def _with_launcher(space: Workspace, flags: list[str]) -> Workspace:
 
 def _specs_with_even_run_path(space: Workspace) -> Path | None:
     """The locked GCC puts its own folder in every run path. That is replaced later, but its length would stay."""
-    triple = space.cross.triple if space.cross else "*"
+    triple = space.layout.triple or "*"
     specs = next(space.toolchain.glob(f"lib/gcc/{triple}/*/specs"), None) if space.toolchain else None
     rule = specs and re.search(r"^\*link_command:\n(.+\n)+", specs.read_text(), re.MULTILINE)
     if not rule:

@@ -2,13 +2,12 @@
 
 import platform
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from sourcekiln.model.cuda import CudaDriver
-from sourcekiln.model.machine import Machine
+from sourcekiln.model.machine import Machine, T
 from sourcekiln.toolchain import sandbox, system
 
 
@@ -33,34 +32,22 @@ class ThisMachine(Machine):
         super().__init__(this_platform())
         self._describe = cache(system.describe_program)
 
-    def cuda_driver(self) -> CudaDriver | None:
-        from sourcekiln import devices
-
-        return devices.cuda_driver()
-
-    def has_opencl_device(self) -> bool:
-        from sourcekiln import devices
-
-        return devices.has_opencl_device()
-
-    def is_jetson(self) -> bool:
-        from sourcekiln import devices
-
-        return devices.is_jetson()
+    def probe(self, look: Callable[[], T]) -> T:
+        return look()
 
     def cpu(self) -> str:
-        from sourcekiln import devices
+        listing = Path("/proc/cpuinfo")
+        lines = listing.read_text().partition("\n\n")[0].splitlines() if listing.exists() else []
+        relevant = [line for line in lines if line.startswith(("model", "flags", "Features", "CPU part"))]
+        return "\n".join(relevant) or platform.processor()
 
-        return devices.cpu_identity()
-
-    def programs(self, roles: Sequence[str]) -> dict[str, Path]:
-        return system.find_programs(roles)
+    def programs(self, wanted: Mapping[str, str]) -> dict[str, Path]:
+        return system.find_programs(wanted)
 
     def identify(self, programs: Mapping[str, Path]) -> dict[str, str]:
         """ccache does not change the result."""
         words = {role: self._describe(path) for role, path in programs.items() if role != "ccache"}
-        words["system"] = _operating_system()
-        return words | ({"cudnn": str(homes[1])} if len(homes := system.cuda_homes(programs)) > 1 else {})
+        return words | {"system": _operating_system()}
 
     def sandbox_obstacle(self, bwrap: Path | None) -> str | None:
         return sandbox.obstacle(bwrap)

@@ -8,54 +8,36 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sourcekiln.errors import KilnError, UsageError
-from sourcekiln.model.lock import Package, Pool, read_lock
-from sourcekiln.model.platforms import CROSS, CROSS_BUILDER, DEFAULT_GLIBC, qemu_name
-from sourcekiln.model.recipe import Variant
+from sourcekiln.binaries import vendors
+from sourcekiln.errors import UsageError
+from sourcekiln.model.lock import Package, Pool, read_lock, spec_name
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
+from sourcekiln.toolchain.conda import DEFAULT_GLIBC, solve
 
 _PACKAGE = Path(__file__).parents[1]
 BASE_LOCKS = Path(__file__).with_name("locks")
 BUILD_SYSTEM_LOCKS = BASE_LOCKS / "build-systems"
 GCC = "13.4"
-CROSS_GCC = "14.3"
-"""conda-forge has no 13 for Arm, and CUDA 12 accepts no 15."""
 HELPER_SPECS = ("bubblewrap", "patchelf")
 _BUILD_TOOLS = ("cmake", "ninja", "ccache", "pkg-config", "make")
 _SHELL_TOOLS = ("bash", "coreutils", "findutils", "gawk", "grep", "sed")
 # Recipes that share a prefix must agree on these.
-_SHARED_BY_ALL = re.compile(r"(lib(gcc|gomp|stdcxx|winpthread|zlib)|(gcc|gxx|binutils|ld)_impl|cuda-).*")
-
-
-class CannotSolve(KilnError):
-    pass
-
-
-def spec_name(spec: str) -> str:
-    name = re.match(r"[\w.-]+(?=$|[\s=<>!~\[])", spec)
-    if not name:
-        raise UsageError(f"cannot read the package {spec!r}", "write a conda-forge name, such as zlib or zlib=1.3")
-    return name[0].lower()
+_SHARED_BY_ALL = re.compile(
+    rf"(lib(gcc|gomp|stdcxx|winpthread|zlib)|(gcc|gxx|binutils|ld)_impl|{vendors.SHARED_PACKAGES}).*"
+)
 
 
 def base_specs(platform: str, *, gcc: str = GCC) -> tuple[str, ...]:
     """What every build on that platform has."""
-    linux = (f"gcc_impl_{platform}={gcc}", f"gxx_impl_{platform}={gcc}", f"sysroot_{platform}=2.28", *_SHELL_TOOLS)
+    linux = (
+        f"gcc_impl_{platform}={gcc}",
+        f"gxx_impl_{platform}={gcc}",
+        f"sysroot_{platform}={DEFAULT_GLIBC}",
+        *_SHELL_TOOLS,
+    )
     compiler = linux if platform.startswith("linux-") else ("clang=19", "clangxx=19", "ld64", "cctools")
     return (*compiler, *_BUILD_TOOLS)
-
-
-def cross_specs(platform: str) -> tuple[str, ...]:
-    """What the builder adds to build for that platform."""
-    linux = (f"sysroot_{platform}={DEFAULT_GLIBC}", qemu_name(CROSS[platform]))
-    compiler = (f"gcc_impl_{platform}={CROSS_GCC}", f"gxx_impl_{platform}={CROSS_GCC}")
-    return (*compiler, *(linux if platform.startswith("linux-") else ()))
-
-
-def linked_base_specs(platform: str) -> tuple[str, ...]:
-    """The run-time libraries that the cross compiler does not bring."""
-    return ("libgcc", "libstdcxx") if platform.startswith("linux-") else ("libwinpthread",)
 
 
 def merged_specs(*lists: Iterable[str]) -> tuple[str, ...]:
@@ -110,58 +92,13 @@ def select_packages(
     """`platform` is that of the machine that builds."""
     pool = shipped_pool(platform, specs, [*filter(None, [locks]), BASE_LOCKS, BUILD_SYSTEM_LOCKS])
     if not pool:
-        from sourcekiln.toolchain.conda import solve
-
         name = f"{platform}: {', '.join(spec for spec in specs if spec not in base_specs(platform))}"
         resolve = partial(solve, store, name, platform, specs, shared_pins(specs, platform))
         pool = pins.pinned(Pool, name, resolve, fits=lambda pool: set(specs) <= set(pool.specs))
     return closure(pool, specs)
 
 
-def select_cross_tools(
-    store: Store, pins: Pins, variant: Variant, specs: Sequence[str], locks: Path | None
-) -> tuple[Package, ...]:
-    """The builder's packages. Their pools are filed under the platform that is built for."""
-    platform, tools = variant.platform, (*base_specs(CROSS_BUILDER), *cross_specs(variant.platform))
-    name = f"{CROSS_BUILDER} for {platform}: {', '.join(spec for spec in specs if spec not in tools)}"
-    chosen = _select_for(store, pins, platform, name, specs, locks, tools, CROSS_BUILDER)
-    if variant.glibc in ("", DEFAULT_GLIBC):
-        return chosen
-    # Solved with the tools, a newer sysroot would let them ask for that glibc too.
-    sysroot = sysroot_packages(platform, variant.glibc)
-    return tuple(sorted({each.name: each for each in (*chosen, *sysroot)}.values()))
-
-
-def sysroot_packages(platform: str, glibc: str) -> tuple[Package, ...]:
-    specs = [f"sysroot_{platform}={glibc}"]
-    pool = shipped_pool(platform, specs, [BASE_LOCKS])
-    assert pool
-    return tuple(each for each in closure(pool, specs) if each.name.endswith(platform))
-
-
-def emulator_packages(platform: str, glibc: str) -> tuple[Package, ...]:
-    specs = [qemu_name(CROSS[platform])]
-    pool = shipped_pool(platform, specs, [BASE_LOCKS])
-    assert pool
-    return tuple({each.name: each for each in (*closure(pool, specs), *sysroot_packages(platform, glibc))}.values())
-
-
-def select_linked(
-    store: Store, pins: Pins, variant: Variant, specs: Sequence[str], locks: Path | None
-) -> tuple[Package, ...]:
-    """The packages of the platform that is built for. The shipped ones suit every glibc."""
-    platform, base = variant.platform, linked_base_specs(variant.platform)
-    glibc = f", glibc {variant.glibc}" if variant.glibc else ""
-    name = f"{platform}, linked{glibc}: {', '.join(spec for spec in specs if spec not in base)}"
-    try:
-        return _select_for(store, pins, platform, name, specs, locks, base, platform, variant.glibc)
-    except CannotSolve as error:
-        error.remedy = "a package that runs during the build belongs in `build-packages`; one that conda-forge lacks"
-        error.remedy += f" for {platform} can be a recipe of yours, in `depends`"
-        raise
-
-
-def _select_for(
+def select_for(
     store: Store,
     pins: Pins,
     platform: str,
@@ -172,10 +109,12 @@ def _select_for(
     runs_on: str,
     glibc: str = "",
 ) -> tuple[Package, ...]:
-    """A new solve keeps the shipped choice for the `shared` specs, so that recipes can share a prefix."""
+    """For a cross build, whose pools are filed under the `platform` that is built for.
+
+    A new solve keeps the shipped choice for the `shared` specs, so that recipes can share a prefix.
+    """
     pool = shipped_pool(platform, specs, [*filter(None, [locks]), BASE_LOCKS])
     if not pool:
-        from sourcekiln.toolchain.conda import solve
 
         def resolve() -> Pool:
             base = shipped_pool(platform, shared, [BASE_LOCKS])

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from sourcekiln import files
-from sourcekiln.model.platforms import LINKED
+from sourcekiln.model.toolchain import LINKED
 
 
 def discard_if_damaged(folder: Path) -> list[str]:

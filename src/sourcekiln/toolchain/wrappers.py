@@ -29,14 +29,6 @@ printf '%s\\n' "$*" >>{log}
 exec {compiler} {first} "$@" {last}
 """
 _UNLESS_GIVEN = 'case " $* " in *{text}*) ;; *) set -- "$@" {words} ;; esac'
-_NVCC = """\
-#!/bin/sh
-case " $* " in
-  *" -arch"* | *" -gencode"* | *" --gpu-architecture"* | *" --generate-code"*) ;;
-  *) set -- "$@" {architectures} ;;
-esac
-exec {compiler} "$@"
-"""
 _LDCONFIG = """\
 #!/bin/sh
 # The machine's list of libraries is not the build's to change. The install gets its links later.
@@ -55,7 +47,6 @@ def with_wrappers(
     space: Workspace,
     first: Sequence[str] = (),
     last: Sequence[str] = (),
-    architectures: Sequence[str] = (),
     asked: Mapping[str, str] | None = None,
 ) -> Workspace:
     """The project's own flags overrule those that come `first`, and not those that come `last`.
@@ -88,15 +79,13 @@ def with_wrappers(
             added.append(f'case " $* " in *.cc" "* | *.c[px][px]" "*) {_adding(flags, ["CXXFLAGS"])[0]} ;; esac')
         log = shlex.quote(space.seen(COMPILES_LOG))
         script = _COMPILER.format(log=log, compiler=f"env {real_path} {compiler}", asked="\n".join(added), **words)
-        scripts |= dict.fromkeys([*names, *([f"{space.cross.triple}-{names[1]}"] if space.cross else [])], script)
+        scripts |= dict.fromkeys([*names, space.layout.other_names.get(variable, names[0])], script)
         environment[variable] = names[0]
-    for name in ("AR", "RANLIB", "STRIP", "WINDRES") if space.cross else ():
-        if name in environment:
-            scripts[name.lower()] = f'#!/bin/sh\nexec {shlex.quote(environment[name])} "$@"\n'
-    if nvcc := environment.get("CUDACXX"):
-        command = [*filter(None, [space.ccache]), nvcc, "-ccbin", environment["CUDAHOSTCXX"]]
-        scripts["nvcc"] = _NVCC.format(compiler=shlex.join(command), architectures=shlex.join(architectures))
-        environment["CUDACXX"] = "nvcc"
+    for variable in (space.layout.other_names.keys() & environment.keys()) - _NAMES.keys():
+        scripts[space.layout.other_names[variable]] = f'#!/bin/sh\nexec {shlex.quote(environment[variable])} "$@"\n'
+    for each in space.device_compilers:
+        if each.variable in environment:
+            scripts[each.name], environment[each.variable] = each.wrapper(space), each.name
     for name, script in scripts.items():
         files.write_script(space.real(WRAPPERS) / name, script)
     environment["PATH"] = f"{space.seen(WRAPPERS)}{os.pathsep}{environment['PATH']}"

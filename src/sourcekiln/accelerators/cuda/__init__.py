@@ -1,25 +1,38 @@
 """NVIDIA's CUDA, with or without cuDNN."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from sourcekiln.accelerators.cuda import advice, arm, needs, probe
+from msgspec.structs import replace
+
+from sourcekiln.accelerators.cuda import advice, arm, definitions, driver, needs, nvcc, probe
 from sourcekiln.accelerators.cuda.architectures import parse_architectures
 from sourcekiln.accelerators.cuda.configured import check_device_code
-from sourcekiln.accelerators.cuda.device_code import check_architectures
-from sourcekiln.accelerators.cuda.toolkits import WIDELY_USABLE, choose_cuda, locked_toolkits, toolkit_of
-from sourcekiln.accelerators.protocol import Accelerator, BuildWith
-from sourcekiln.errors import UsageError
+from sourcekiln.accelerators.cuda.device_code import architectures_in, check_architectures
+from sourcekiln.accelerators.cuda.toolkits import choose_for, shipped_toolkits
+from sourcekiln.accelerators.gate import Configured
+from sourcekiln.accelerators.protocol import Device, Found, Request
+from sourcekiln.binaries import vendors
 from sourcekiln.model.check import Check, Finding
+from sourcekiln.model.cmake_meanings import Draft
 from sourcekiln.model.cuda import Architectures, Cuda, release
 from sourcekiln.model.machine import Machine
+from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.options import Options
-from sourcekiln.model.plan import Plan
-from sourcekiln.model.recipe import BUILD, Backend, Build, Variant
-from sourcekiln.model.target import Target
-from sourcekiln.model.workspace import LOGS, Workspace
+from sourcekiln.model.recipe import Build, Recipe, Value, Variant
+from sourcekiln.model.workspace import Workspace
 from sourcekiln.toolchain.packages import GCC, base_specs
+
+_IGNORED = {
+    **dict.fromkeys(("NO_CUDA", "USE_CUDA", "USE_CUDNN", "CPU_ONLY"), "the target names the backend"),
+    **dict.fromkeys(("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CUDA_ARCH_BIN"), "use --cuda-arch"),
+}
+_FOR_THE_MACHINES_TOOLKIT = dict.fromkeys(
+    ("CUDA_HOME", "CUDA_PATH", "CUDACXX", "CUDNN_PATH"), "it counts with --toolchain system"
+)
 
 
 def toolkit_specs(platform: str, toolkit: str) -> tuple[str, ...]:
@@ -28,129 +41,152 @@ def toolkit_specs(platform: str, toolkit: str) -> tuple[str, ...]:
     return (*base_specs(platform, gcc=gcc), f"cuda-version={toolkit}", "cuda-nvcc", "cuda-cudart-dev")
 
 
-class NvidiaCuda(Accelerator):
-    name = "CUDA"
-    programs = ("nvcc",)
+@dataclass(frozen=True)
+class Nvidia(Device):
+    cuda: Cuda | None = None
 
-    def can_run(self, machine: Machine) -> bool:
-        return machine.cuda_driver() is not None
+    name = "CUDA"
+    signs_of_absence = r"no CUDA-capable device|driver version is insufficient|libcuda\.so"
+    variables = "CUDA_(VISIBLE_DEVICES|DEVICE_ORDER)"
+    device_files = ("nvidia*",)
+    compiler = "nvcc"
+    headline_packages = ("cuda-nvcc", "cudnn")
+    no_code = "no CUDA"
+
+    @property
+    def _settings(self) -> Cuda:
+        assert self.cuda
+        return self.cuda
+
+    @property
+    def _architectures(self) -> Architectures:
+        return self.cuda.architectures if self.cuda else Architectures()
+
+    def found_on(self, machine: Machine) -> list[Found]:
+        found = machine.probe(driver.cuda_driver)
+        return [Found(card.name) for card in found.cards] if found else []
+
+    def check_machine(self, variant: Variant, build: Build, machine: Machine) -> Iterator[Finding]:
+        cuda, found = self._settings, machine.probe(driver.cuda_driver)
+        yield Finding("cuda", "ok", f"toolkit {cuda.toolkit} builds for {' '.join(cuda.architectures.spelled())}")
+        yield from advice.card_and_driver(cuda, build, found)
+        if variant.locked and needs.has_cudnn_8(build) and (too_old := advice.beyond_cudnn_8(cuda, found)):
+            yield too_old
 
     def prefers_system_toolchain(self, machine: Machine) -> bool:
-        return machine.is_jetson()
+        return bool(machine.probe(driver.is_jetson))
 
-    def choose(
-        self,
-        target: Target,
-        options: Options,
-        given: Options,
-        machine: Machine,
-        *,
-        locked: bool,
-        build_with: BuildWith | None,
-    ) -> tuple[Cuda, list[str]]:
-        if target.platform.startswith("osx-"):
-            raise UsageError(f"{target.name} does not build on {target.platform}: there is no CUDA for macOS")
-        if target.platform != machine.platform:
-            return _choose_for_another_platform(target, options, machine, build_with)
-        if locked and machine.is_jetson():
-            raise UsageError(
-                f"the locked CUDA is for servers, and {target.name} on a Jetson needs JetPack's",
-                "pass --toolchain system",
-            )
-        nvcc = None if locked else machine.programs(self.programs).get("nvcc")
-        if not (nvcc or machine.has_locked_toolchain):
-            raise UsageError(f"{target.name} needs a CUDA toolkit, which GitHub's {machine.platform} runners lack")
-        toolkits = toolkit_of(nvcc) if nvcc else locked_toolkits(target.recipe.toolkits, options.get("cuda"))
-        return choose_cuda(target, toolkits, options.get("cuda"), options.get("cuda_arch"), machine, build_with)
+    def chosen(self, request: Request) -> tuple[Device, list[str]]:
+        build = request.build_with
+        cuda, notes = choose_for(request, build and (lambda cuda: build(Nvidia(self.backend, cuda))))
+        return Nvidia(self.backend, cuda), notes
+
+    def as_asked(self, options: Options, machine: Machine) -> Device:
+        if not (listed := options.get("cuda_arch")):
+            return self
+        found = machine.probe(driver.cuda_driver)
+        return Nvidia(self.backend, Cuda("", parse_architectures(listed, found.cards if found else ()).architectures))
+
+    def options(self) -> Options:
+        return {"cuda": self._settings.toolkit, "cuda_arch": " ".join(self._architectures.spelled())}
+
+    def shown_in(self, variant: Variant) -> Variant:
+        return replace(variant, cuda=self.cuda)
+
+    def recorded_in(self, manifest: Manifest) -> Manifest:
+        return replace(manifest, cuda=self.cuda)
+
+    def as_recorded(self, manifest: Manifest) -> Device:
+        return Nvidia(self.backend, manifest.cuda)
+
+    def packages(self, builder: str) -> tuple[str, ...]:
+        return toolkit_specs(builder, self._settings.toolkit)
+
+    def programs(self) -> dict[str, str]:
+        return {"nvcc": nvcc.machines_own()}
+
+    def toolchain_gigabytes(self) -> float:
+        return 4 if self.backend == "cudnn" else 2
+
+    def machine_inputs(self) -> dict[str, str]:
+        return {"cudnn": str(homes[0])} if (homes := nvcc.cudnn_home()) else {}
 
     def complete(self, variant: Variant, build: Build) -> Build:
         return arm.with_wheels(variant, build) if variant.cross else build
+
+    def cmake_defines(self) -> dict[str, Value]:
+        return {"CMAKE_CUDA_ARCHITECTURES": self._architectures.for_cmake(), "CMAKE_CUDA_RUNTIME_LIBRARY": "Shared"}
+
+    def python_variables(self) -> dict[str, str]:
+        for_torch = (re.sub(r"(\d)-virtual", r".\1+PTX", each) for each in self._architectures.spelled())
+        return {"CUDAARCHS": self._architectures.for_cmake(), "TORCH_CUDA_ARCH_LIST": ";".join(for_torch)}
 
     def lay_out(self, variant: Variant, space: Workspace) -> None:
         if variant.cross:
             arm.lay_out_toolkit(space)
 
-    def packages(self, variant: Variant, machine: Machine) -> tuple[str, ...]:
-        return toolkit_specs(machine.platform, _settings(variant).toolkit)
-
-    def toolchain_gigabytes(self, backend: Backend) -> float:
-        return 4 if backend == "cudnn" else 2
-
-    def shared_options(self, variant: Variant) -> Options:
-        return _settings(variant).options()
-
-    def inputs(self, variant: Variant) -> dict[str, str]:
-        cuda = _settings(variant)
-        return {"cuda": cuda.toolkit, "cuda-arch": " ".join(cuda.architectures.spelled())}
-
-    def check_machine(self, plan: Plan, machine: Machine) -> Iterator[Finding]:
-        cuda, driver = _settings(plan.variant), None if plan.variant.cross else machine.cuda_driver()
-        yield Finding("cuda", "ok", f"toolkit {cuda.toolkit} builds for {' '.join(cuda.architectures.spelled())}")
-        yield from advice.card_and_driver(cuda, plan.build, driver)
-        if plan.variant.locked and needs.has_cudnn_8(plan.build) and (too_old := advice.beyond_cudnn_8(cuda, driver)):
-            yield too_old
-
-    def check_toolchain(self, variant: Variant, space: Workspace) -> Iterator[Finding]:
-        yield probe.probe_cuda(space, _settings(variant))
-        if variant.backend == "cudnn":
-            yield probe.probe_cudnn(space, _settings(variant))
-
     def prepare(self, variant: Variant, space: Workspace) -> Workspace:
         """The old FindCUDA would pick another nvcc. Unlike a definition, a variable reaches nested projects too."""
         space = arm.with_toolkit(space) if variant.cross else space
-        nvcc = space.environment.get("CUDACXX")
-        found = {"CUDA_NVCC_EXECUTABLE": nvcc, "CUDA_BIN_PATH": Path(nvcc).parent.as_posix()} if nvcc else {}
+        own = space.environment.get("CUDACXX")
+        found = {"CUDA_NVCC_EXECUTABLE": own, "CUDA_BIN_PATH": Path(own).parent.as_posix()} if own else {}
         return space.extended(found)
 
-    def check_configured(self, plan: Plan, space: Workspace) -> None:
-        wanted = _settings(plan.variant).architectures
-        check_device_code(plan, wanted, space.real(BUILD), space.real(LOGS / "configure.log"))
+    def dll_folders(self, space: Workspace) -> list[Path]:
+        homes = [space.programs["nvcc"].parents[1], *nvcc.cudnn_home()] if "nvcc" in space.programs else []
+        return [folder for home in homes for folder in sorted(home.glob("bin/**/"))]
+
+    def check_toolchain(self, space: Workspace) -> Iterator[Finding]:
+        yield probe.probe_cuda(space, self._settings)
+        if self.backend == "cudnn":
+            yield probe.probe_cudnn(space, self._settings)
+
+    def check_configured(self, configured: Configured) -> None:
+        check_device_code(configured, self._architectures)
+
+    def check_binaries(self, paths: Iterable[Path]) -> Check:
+        return check_architectures(paths, self._architectures)
+
+    def how_to_get_its_code(self) -> str:
+        return "have the project follow CMAKE_CUDA_ARCHITECTURES"
 
     def with_device(self, space: Workspace) -> Workspace:
-        """The driver is the one thing of the machine's that a kernel needs."""
-        options = [word for path in Path("/dev").glob("nvidia*") for word in ("--dev-bind", str(path), str(path))]
-        loaded = re.search(r"/.*/libcuda\.so.*", Path("/proc/self/maps").read_text())
-        folder = Path(loaded[0]).parent if loaded else None
-        patterns = ("libcuda.so*", "libnvcuvid.so*", "libnvidia-*.so*")
-        for library in (file for pattern in patterns for file in folder.glob(pattern)) if folder else ():
-            options += ["--ro-bind-try", str(library), f"/kiln-driver/{library.name}"]
-        return space.extended(
-            {}, [*options, "--ro-bind-try", "/sys", "/sys", "--setenv", "LD_LIBRARY_PATH", "/kiln-driver"]
-        )
+        """The driver is the one thing of the machine's that a kernel needs, and it suits any C library."""
+        loaded = space.sandbox and re.search(r"/.*/libcuda\.so.*", Path("/proc/self/maps").read_text())
+        options = [*self._binds(), "--setenv", "LD_LIBRARY_PATH", "/kiln-driver"]
+        for library in Path(loaded[0]).parent.iterdir() if loaded else ():
+            if vendors.is_a_drivers(library.name):
+                options += ["--ro-bind-try", str(library), f"/kiln-driver/{library.name}"]
+        return space.extended(super().run_variables(), options)
 
-    def check_binaries(self, settings: Cuda | None, paths: Iterable[Path]) -> Check:
-        return check_architectures(paths, settings.architectures if settings else Architectures())
+    def run_variables(self) -> dict[str, str]:
+        """Containers find the driver through LD_LIBRARY_PATH. Nothing else on it may count."""
+        folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+        own = [folder for folder in folders if folder and Path(folder, "libcuda.so.1").exists()]
+        return super().run_variables() | ({"LD_LIBRARY_PATH": own[0]} if own else {})
 
+    def ignored_variables(self, *, locked: bool, is_the_backend: bool) -> Mapping[str, str]:
+        return _IGNORED | (_FOR_THE_MACHINES_TOOLKIT if locked and is_the_backend else {})
 
-def _choose_for_another_platform(
-    target: Target, options: Options, machine: Machine, build_with: BuildWith | None
-) -> tuple[Cuda, list[str]]:
-    if target.platform != "linux-aarch64":
-        raise UsageError(
-            f"{target.name} cannot be cross-built for {target.platform}: nvcc needs MSVC there, not MinGW",
-            "build it on Windows, with Visual Studio and NVIDIA's toolkit",
-        )
-    allowed = locked_toolkits(target.recipe.toolkits)
-    toolkits = {name: allowed[name] for name in arm.wheels() if name in allowed}
-    toolkit, arch = options.get("cuda"), options.get("cuda_arch")
-    if not toolkits or (toolkit and toolkit not in toolkits):
-        raise UsageError(
-            f"{target.name} asks for CUDA {toolkit or ' or '.join(target.recipe.toolkits)}, "
-            f"and a cross build for Arm has {' and '.join(arm.wheels())}",
-            f"pass --cuda {next(iter(toolkits))}" if toolkits else "build it on the Arm machine",
-        )
-    if arch and "native" in arch.lower():
-        raise UsageError("--cuda-arch native means this machine's card", "name the other machine's card or its number")
-    if arch:
-        arm.refuse_tegra(target.name, parse_architectures(arch, (), next(iter(toolkits.values()))).architectures)
-    cuda, _ = choose_cuda(target, toolkits, toolkit, arch or WIDELY_USABLE, machine, build_with)
-    assumed = f"this builds for {WIDELY_USABLE}, which newer cards compile when it starts; --cuda-arch names yours"
-    return cuda, [] if arch else [assumed]
+    def with_compiler(self, space: Workspace) -> Workspace:
+        return nvcc.with_nvcc(space, self._architectures.for_nvcc())
 
+    def filled_in(self, name: str, value: str) -> str:
+        return definitions.with_architectures(name, value, self.cuda)
 
-def _settings(variant: Variant) -> Cuda:
-    assert variant.cuda
-    return variant.cuda
+    def shown(self) -> dict[str, tuple[str, object]]:
+        line = f"{self.cuda.toolkit}, for {' '.join(self._architectures.spelled())}" if self.cuda else ""
+        return {"cuda": (line, self.cuda)}
 
+    def code_in(self, binaries: Sequence[Path]) -> str:
+        found = architectures_in(path for path in binaries if not vendors.is_a_toolkits(path.name)).spelled()
+        return f"CUDA for {', '.join(found)}" if found else ""
 
-accelerator = NvidiaCuda()
+    def suggestions(self, recipe: Recipe) -> dict[str, list[str]]:
+        return {"cuda": shipped_toolkits(recipe.toolkits)}
+
+    def adapt_import(self, draft: Draft, *, is_the_backend: bool) -> None:
+        definitions.adapt_import(draft, is_the_backend=is_the_backend)
+
+    def entries_of(self, listed: str) -> list[str]:
+        return definitions.entries_of(listed)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from sourcekiln import devices
 from sourcekiln.accelerators.cuda import needs
+from sourcekiln.accelerators.cuda.driver import CudaDriver, has_cuda_library
 from sourcekiln.model.check import Finding
-from sourcekiln.model.cuda import Cuda, CudaDriver, dotted, release
+from sourcekiln.model.cuda import Cuda, dotted, release
 from sourcekiln.model.recipe import Build
 
 _FOR_THIS_DRIVER = "update the driver, or leave out --cuda so that the toolkit is chosen for it"
@@ -14,7 +14,7 @@ _FOR_THIS_DRIVER = "update the driver, or leave out --cuda so that the toolkit i
 def card_and_driver(cuda: Cuda, build: Build, driver: CudaDriver | None) -> Iterator[Finding]:
     """Never worse than a warning, since the build may be meant for another machine."""
     if not driver:
-        found = "an NVIDIA driver but no card" if devices.has_cuda_library() else "no NVIDIA driver"
+        found = "an NVIDIA driver but no card" if has_cuda_library() else "no NVIDIA driver"
         yield Finding("driver", "info", f"this machine has {found}, so kernel checks will be not-run")
         return
     toolkit, has_no_kernels = release(cuda.toolkit), needs.compiles_when_it_runs(build)

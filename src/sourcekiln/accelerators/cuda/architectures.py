@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sourcekiln.accelerators.cuda.cards import card_at
+from sourcekiln.accelerators.cuda.driver import Card
 from sourcekiln.accelerators.cuda.tables import tables
 from sourcekiln.errors import UsageError, nearest
-from sourcekiln.model.cuda import Architectures, Card, capability_of
+from sourcekiln.model.cuda import Architectures, capability_of
 
 LONGEST = 4000
 _ENDS = r"(?= ?\+ptx|[,; ]|$)"

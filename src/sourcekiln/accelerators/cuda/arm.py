@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from sourcekiln.accelerators.cuda import needs
 from sourcekiln.errors import UsageError
 from sourcekiln.model.cuda import Architectures, dotted, release
+from sourcekiln.model.lock import spec_name
 from sourcekiln.model.recipe import PREBUILT, TOOLCHAIN, Build, Variant
 from sourcekiln.model.source import Part, PyPI
 from sourcekiln.model.workspace import Workspace
-from sourcekiln.toolchain.packages import spec_name
 
 TOOLKIT = PREBUILT / "cuda"
 _TARGET, _WHEELS = "targets/sbsa-linux", "nvidia"
@@ -105,6 +105,7 @@ def lay_out_toolkit(space: Workspace) -> None:
 
 def with_toolkit(space: Workspace) -> Workspace:
     libraries = space.seen(TOOLKIT / _TARGET / "lib")
+    space = replace(space, layout=replace(space.layout, prebuilt_folders=[TOOLKIT / _TARGET / "lib"]))
     return space.extended(
         {
             "CUDACXX": space.seen(TOOLKIT / "bin/nvcc"),

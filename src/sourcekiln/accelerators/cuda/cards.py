@@ -2,9 +2,10 @@
 
 import re
 
+from sourcekiln.accelerators.cuda.driver import Card
 from sourcekiln.accelerators.cuda.tables import tables
 from sourcekiln.errors import UsageError
-from sourcekiln.model.cuda import Card, dotted
+from sourcekiln.model.cuda import dotted
 
 _GAP = r"[ ()_/-]"
 _WORD_ENDS = r"(?![a-z0-9.])\)?"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sourcekiln import report
+from sourcekiln.accelerators.gate import Configured
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.cuda import Architectures
-from sourcekiln.model.plan import Plan
 
 _CMAKES_COMPILE = re.compile(r"^build .*: CUDA_COMPILER.*\n(?:  .*\n)*?  FLAGS = (.*)|^build .*: CUDA_COMPILER", re.M)
 _MESONS_COMPILE = re.compile(r"^build .*: cuda_COMPILER", re.M)
@@ -17,13 +17,12 @@ _RUNS_NVCC = re.compile(r"\bnvcc\b|\.cu\b|--build\b|-stamp/|\b(g?make|ninja)\b(?
 _RUNS_A_SCRIPT = re.compile(r"\b(python[\d.]*|perl|(ba)?sh)\b(?![./-])|\.(sh|py)\b| -P ")
 _CODES = re.compile(r"""code[= ;]+[\\"'\[]*((?:(?:sm|lto|compute)_\d+[af]?,?)+)""")
 _SHORTHAND = re.compile(r"""(?:-arch|--gpu-architecture)[= ;]+["']?([\w-]+)""")
-_CACHED = re.compile(r"^([\w.-]+):(?:BOOL|STRING)=(.*)", re.M)
-_FALSE = ("OFF", "0", "FALSE", "NO", "N")
 
 
-def check_device_code(plan: Plan, wanted: Architectures, build: Path, log: Path) -> None:
+def check_device_code(configured: Configured, wanted: Architectures) -> None:
     """Where the rules do not tell, the check of the installed binaries decides."""
-    if not (plan.build.device_code and (build / "build.ninja").is_file()):
+    build = configured.folder
+    if not (build / "build.ninja").is_file():
         return
     rules = (build / "build.ninja").read_text(errors="replace")
     if _MESONS_COMPILE.search(rules):  # its nvcc is a wrapper that adds the architectures
@@ -31,16 +30,14 @@ def check_device_code(plan: Plan, wanted: Architectures, build: Path, log: Path)
     compiles = {*_CMAKES_COMPILE.findall(rules), *_flags_of_find_cuda(build)}
     commands = [each for each in _OWN_COMMAND.findall(rules) if not _CMAKES_OWN.search(each)]
     commands = [each for each in commands if "_generated_" not in each]
-    if any(map(_RUNS_NVCC.search, commands)) or any(each.variant.cuda for each in plan.dependencies):
+    if any(map(_RUNS_NVCC.search, commands)) or configured.has_dependency_on_device:
         return
-    cache = build / "CMakeCache.txt"
-    settings = dict(_CACHED.findall(cache.read_text(errors="replace"))) if cache.is_file() else {}
     if not compiles:
-        switches = [name for name, value in settings.items() if _is_switch_for_cuda(name) and value.upper() in _FALSE]
+        switches = configured.switches_off("CUDA|GPU")
         if switches or not any(map(_RUNS_A_SCRIPT.search, commands)):
-            raise _without_cuda(plan, switches, log)
+            raise configured.without("CUDA", "it would compile no kernel", switches)
     elif found := _architectures(compiles):
-        _compare(plan, wanted, found, settings)
+        _compare(configured.target.name, wanted, found, configured.settings())
 
 
 def _flags_of_find_cuda(build: Path) -> Iterator[str]:
@@ -67,33 +64,15 @@ def _architectures(compiles: Iterable[str]) -> Architectures | None:
     )
 
 
-def _is_switch_for_cuda(name: str) -> bool:
-    return bool(re.search(r"(^|_)(CUDA|GPU)(_SUPPORT|_ENABLED?)?$", name, re.I)) and "NO_" not in name
-
-
-def _without_cuda(plan: Plan, switches: list[str], log: Path) -> KilnError:
-    table = f"[recipes.{plan.recipe.name}.backends.{plan.variant.backend}]"
-    given = [name for name in switches if name in plan.defines]
-    if switches and not given:
-        remedy = f"switch it on in {table}, perhaps with defines = {{ {switches[0]} = true }}"
-    else:
-        remedy = "a library that it needs may be missing from `packages`"
-    return KilnError(
-        f"{plan.target} was configured without CUDA: it would compile no kernel"
-        + (f", and {first_few(given or switches)} is off" if switches else ""),
-        f"{remedy}; configure's own reasons are in {log}\nif it has no kernels of its own, set device-code = false",
-    )
-
-
-def _compare(plan: Plan, wanted: Architectures, found: Architectures, settings: dict[str, str]) -> None:
+def _compare(target: str, wanted: Architectures, found: Architectures, settings: dict[str, str]) -> None:
     asked, planned = ", ".join(wanted.spelled()), ", ".join(found.spelled()) or "nvcc's default architecture"
     if not found.cover(wanted):
         raise KilnError(
-            f"{plan.target} was asked for {asked}, but is configured to compile for {planned}",
+            f"{target} was asked for {asked}, but is configured to compile for {planned}",
             _how_to_choose(wanted, settings),
         )
     if set(found.machine_code()) != set(wanted.machine_code()) and wanted.native:
-        report.note(f"{plan.target} was asked for {asked}, but compiles for {planned}; that does cover those cards")
+        report.note(f"{target} was asked for {asked}, but compiles for {planned}; that does cover those cards")
 
 
 def _how_to_choose(wanted: Architectures, settings: dict[str, str]) -> str:

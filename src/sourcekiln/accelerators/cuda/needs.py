@@ -2,7 +2,8 @@
 
 import re
 
-from sourcekiln.model.cuda import Architectures, Card, Cuda, CudaDriver, release
+from sourcekiln.accelerators.cuda.driver import Card, CudaDriver
+from sourcekiln.model.cuda import Architectures, Cuda, release
 from sourcekiln.model.recipe import Build
 
 LAST_OF_CUDNN_8 = 90

@@ -1,11 +1,11 @@
 """Asking the real compilers and headers whether they fit together, before a configure finds out the slow way."""
 
-import os
 import re
 from pathlib import Path
 
 from sourcekiln import process
 from sourcekiln.accelerators.cuda.advice import beyond_cudnn_8
+from sourcekiln.accelerators.cuda.nvcc import cudnn_home
 from sourcekiln.accelerators.cuda.tables import tables
 from sourcekiln.model.check import Finding
 from sourcekiln.model.cuda import Cuda
@@ -52,7 +52,7 @@ def probe_cudnn(space: Workspace, cuda: Cuda) -> Finding:
         "-ccbin",
         space.environment["CUDAHOSTCXX"],
         "-E",
-        *(f"-I{Path(home, 'include')}" for home in [os.environ.get("CUDNN_PATH")] if home and not space.toolchain),
+        *(f"-I{home / 'include'}" for home in cudnn_home() if not space.toolchain),
         source,
     ]
     result = process.capture(space.command(command), cwd=space.work, env=space.environment)

@@ -7,12 +7,15 @@ from functools import cache
 from pathlib import Path
 
 from sourcekiln import process
-from sourcekiln.accelerators.cuda.choice import Chooser, Toolkits
+from sourcekiln.accelerators.cuda import arm, driver, nvcc
+from sourcekiln.accelerators.cuda.architectures import parse_architectures
+from sourcekiln.accelerators.cuda.chooser import BuildWith, Chooser, Toolkits
 from sourcekiln.accelerators.cuda.tables import tables
-from sourcekiln.accelerators.protocol import BuildWith
-from sourcekiln.errors import KilnError
+from sourcekiln.accelerators.protocol import Request
+from sourcekiln.errors import KilnError, UsageError, WrongToolkit
 from sourcekiln.model.cuda import Cuda, release
 from sourcekiln.model.machine import Machine
+from sourcekiln.model.options import Options
 from sourcekiln.model.target import Target
 
 WIDELY_USABLE = "7.5+PTX"
@@ -40,11 +43,11 @@ def _builds_for(toolkit: str) -> Sequence[int]:
 
 
 @cache
-def toolkit_of(nvcc: Path) -> Toolkits:
-    release = re.search(r"release (\d+\.\d+)", process.output([nvcc, "--version"]))
+def toolkit_of(program: Path) -> Toolkits:
+    release = re.search(r"release (\d+\.\d+)", process.output([program, "--version"]))
     if not release:
-        raise KilnError(f"{nvcc} does not say which CUDA it is")
-    listing = process.capture([nvcc, "--list-gpu-arch"]).stdout or process.capture([nvcc, "--help"]).stdout
+        raise KilnError(f"{program} does not say which CUDA it is")
+    listing = process.capture([program, "--list-gpu-arch"]).stdout or process.capture([program, "--help"]).stdout
     return {release[1]: sorted({int(number) for number in re.findall(rb"compute_(\d+)", listing)})}
 
 
@@ -58,16 +61,59 @@ def choose_cuda(
 ) -> tuple[Cuda, list[str]]:
     """The choice, and notes on whatever was detected or assumed."""
     detects = not toolkit or not arch or "native" in arch.lower()
-    driver = machine.cuda_driver() if detects else None
-    chooser = Chooser(target, toolkits, shipped_toolkits(target.recipe.toolkits), driver, build_with)
-    cuda = chooser.choose(toolkit, arch or ("native" if driver else WIDELY_USABLE))
+    found = machine.probe(driver.cuda_driver) if detects else None
+    chooser = Chooser(target, toolkits, shipped_toolkits(target.recipe.toolkits), found, build_with)
+    cuda = chooser.choose(toolkit, arch or ("native" if found else WIDELY_USABLE))
     if not detects:
         return cuda, []
-    if driver:
-        cards = ", ".join(dict.fromkeys(card.name for card in driver.cards))
-        found = f"found {cards}, with a driver for CUDA {driver.version[0]}.{driver.version[1]}"
+    if found:
+        cards = ", ".join(dict.fromkeys(card.name for card in found.cards))
+        said = f"found {cards}, with a driver for CUDA {found.version[0]}.{found.version[1]}"
     else:
-        found = "no NVIDIA card was found"
-        found += "" if arch else ", so this builds for compute capability 7.5, with PTX for newer cards"
+        said = "no NVIDIA card was found"
+        said += "" if arch else ", so this builds for compute capability 7.5, with PTX for newer cards"
     pin = f'cuda = "{cuda.toolkit}"\ncuda-arch = {json.dumps(cuda.architectures.spelled())}'
-    return cuda, [f"{found}. To pin the choice, put this in kiln.toml:\n[recipes.{target.recipe.name}]\n{pin}"]
+    return cuda, [f"{said}. To pin the choice, put this in kiln.toml:\n[recipes.{target.recipe.name}]\n{pin}"]
+
+
+def choose_for(request: Request, build_with: BuildWith | None) -> tuple[Cuda, list[str]]:
+    target, options, machine = request.target, request.options, request.machine
+    if target.platform.startswith("osx-"):
+        raise UsageError(f"{target.name} does not build on {target.platform}: there is no CUDA for macOS")
+    if target.platform != machine.platform:
+        return _choose_for_another_platform(target, options, machine, build_with)
+    if request.locked and machine.probe(driver.is_jetson):
+        raise UsageError(
+            f"the locked CUDA is for servers, and {target.name} on a Jetson needs JetPack's", "pass --toolchain system"
+        )
+    own = None if request.locked else machine.programs({"nvcc": nvcc.machines_own()}).get("nvcc")
+    if not (own or machine.has_locked_toolchain):
+        raise UsageError(f"{target.name} needs a CUDA toolkit, which GitHub's {machine.platform} runners lack")
+    toolkits = toolkit_of(own) if own else locked_toolkits(target.recipe.toolkits, options.get("cuda"))
+    return choose_cuda(target, toolkits, options.get("cuda"), options.get("cuda_arch"), machine, build_with)
+
+
+def _choose_for_another_platform(
+    target: Target, options: Options, machine: Machine, build_with: BuildWith | None
+) -> tuple[Cuda, list[str]]:
+    if target.platform != "linux-aarch64":
+        raise UsageError(
+            f"{target.name} cannot be cross-built for {target.platform}: nvcc needs MSVC there, not MinGW",
+            "build it on Windows, with Visual Studio and NVIDIA's toolkit",
+        )
+    allowed = locked_toolkits(target.recipe.toolkits)
+    toolkits = {name: allowed[name] for name in arm.wheels() if name in allowed}
+    toolkit, arch = options.get("cuda"), options.get("cuda_arch")
+    if not toolkits or (toolkit and toolkit not in toolkits):
+        raise WrongToolkit(
+            f"{target.name} asks for CUDA {toolkit or ' or '.join(target.recipe.toolkits)}, "
+            f"and a cross build for Arm has {' and '.join(arm.wheels())}",
+            f"pass --cuda {next(iter(toolkits))}" if toolkits else "build it on the Arm machine",
+        )
+    if arch and "native" in arch.lower():
+        raise UsageError("--cuda-arch native means this machine's card", "name the other machine's card or its number")
+    if arch:
+        arm.refuse_tegra(target.name, parse_architectures(arch, (), next(iter(toolkits.values()))).architectures)
+    cuda, _ = choose_cuda(target, toolkits, toolkit, arch or WIDELY_USABLE, machine, build_with)
+    assumed = f"this builds for {WIDELY_USABLE}, which newer cards compile when it starts; --cuda-arch names yours"
+    return cuda, [] if arch else [assumed]

@@ -14,9 +14,9 @@ from sourcekiln import (
     Patch,
     Recipe,
     Smoke,
-    UsageError,
     Value,
     Variant,
+    WrongToolkit,
 )
 from sourcekiln.recipes import OTHER_PLATFORMS, patch_folder
 from sourcekiln.recipes.libtorch import source, steps
@@ -141,9 +141,9 @@ def _require_fitting_toolkit(variant: Variant) -> None:
     toolkit = variant.cuda.toolkit
     release = tuple(map(int, toolkit.split(".")))
     if variant.version == "2.6.0" and release > (12, 6):
-        raise UsageError(f"libtorch 2.6.0 is older than CUDA {toolkit}", "pass --version 2.13.0")
+        raise WrongToolkit(f"libtorch 2.6.0 is older than CUDA {toolkit}", "pass --version 2.13.0")
     if variant.version == "2.13.0" and release < (12, 6):
-        raise UsageError(f"libtorch 2.13.0 is not released for CUDA {toolkit}")
+        raise WrongToolkit(f"libtorch 2.13.0 is not released for CUDA {toolkit}")
 
 
 def _build(variant: Variant) -> Build:

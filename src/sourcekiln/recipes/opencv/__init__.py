@@ -15,6 +15,7 @@ from sourcekiln import (
     UsageError,
     Value,
     Variant,
+    WrongToolkit,
 )
 from sourcekiln.recipes import patch_folder
 from sourcekiln.recipes.opencv import pasted, source, speed, steps, suites
@@ -53,7 +54,7 @@ def _refuse_conflicts(variant: Variant, version: str) -> None:
         raise UsageError(f"highgui has one window system, and {other[0]} takes the place of gui's", "pass -o gui=off")
     for toolkit, oldest in (("13.2", "4.14"), ("13.0", "4.13"), ("12.4", "4.10")):
         if variant.cuda and numbers(variant.cuda.toolkit) >= numbers(toolkit) and numbers(version) < numbers(oldest):
-            raise UsageError(
+            raise WrongToolkit(
                 f"OpenCV {version} does not compile with CUDA {variant.cuda.toolkit}",
                 f"use OpenCV {oldest} or newer, or a CUDA before {toolkit}",
             )

@@ -1,0 +1,45 @@
+"""What a device's gate after configure is given, and the error for a project that has left the device out."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from sourcekiln.errors import KilnError, first_few
+from sourcekiln.model.cmake_meanings import is_on
+from sourcekiln.model.target import Target
+
+_CACHED = re.compile(r"^([\w.-]+):(?:BOOL|STRING)=(.*)", re.M)
+
+
+class Configured(NamedTuple):
+    target: Target
+    defined: Collection[str]
+    folder: Path
+    log: Path
+    has_dependency_on_device: bool
+
+    def settings(self) -> dict[str, str]:
+        """Those in CMake's cache."""
+        cache = self.folder / "CMakeCache.txt"
+        return dict(_CACHED.findall(cache.read_text(errors="replace"))) if cache.is_file() else {}
+
+    def switches_off(self, words: str) -> list[str]:
+        """The project's own switches that end in one of these words, as USE_X and X_SUPPORT do."""
+        switch = re.compile(rf"(^|_)({words})(_SUPPORT|_ENABLED?)?$", re.I)
+        off = (name for name, value in self.settings().items() if value and not is_on(value))
+        return [name for name in off if switch.search(name) and "NO_" not in name]
+
+    def without(self, device: str, lack: str, switches: list[str]) -> KilnError:
+        table = f"[recipes.{self.target.recipe.name}.backends.{self.target.backend}]"
+        given = [name for name in switches if name in self.defined]
+        if switches and not given:
+            remedy = f"switch it on in {table}, perhaps with defines = {{ {switches[0]} = true }}"
+        else:
+            remedy = "a library that it needs may be missing from `packages`"
+        return KilnError(
+            f"{self.target.name} was configured without {device}: {lack}"
+            + (f", and {first_few(given or switches)} is off" if switches else ""),
+            f"{remedy}; configure's own reasons are in {self.log}\n"
+            "if it has no kernels of its own, set device-code = false",
+        )

@@ -1,1 +1,0 @@
-"""From a finished build to what people use: a self-contained prefix, and wheels."""

@@ -1,0 +1,1 @@
+"""What a compiled file asks of the loader."""

@@ -1,0 +1,23 @@
+"""What holds for device makers' libraries in any install, whatever its backend."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+_DRIVER = re.compile(r"lib(cuda|nvcuvid|nvidia-.*)\.so(\.\d+)*")
+_TOOLKIT = re.compile(r"lib(cu(dart|blas|fft|rand|solver|sparse|dnn|pti)|npp|nv(rtc|JitLink|ToolsExt))[\w-]*\.so.*")
+SHARED_PACKAGES = "cuda-"
+"""Begins the names of those that all recipes in a prefix must agree on."""
+
+
+def is_a_drivers(library: str) -> bool:
+    return bool(_DRIVER.fullmatch(library))
+
+
+def is_a_toolkits(library: str) -> bool:
+    """These open each other by name, so they must keep it."""
+    return bool(_TOOLKIT.fullmatch(library))
+
+
+def opened_by(dll: Path) -> Iterable[Path]:
+    return dll.parent.glob("cudnn_*.dll") if dll.name.lower().startswith("cudnn64") else ()

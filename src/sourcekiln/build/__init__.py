@@ -1,1 +1,0 @@
-"""Running a build's commands in a workspace, and reading their logs."""

@@ -1,0 +1,1 @@
+"""Running a build's commands: their log, their progress, and the objects that they leave."""

@@ -1,0 +1,1 @@
+"""What is made of an install: a package, its bill of materials, and wheels."""

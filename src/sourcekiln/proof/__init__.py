@@ -1,0 +1,1 @@
+"""Whether an install works, and whether it may be trusted and passed on."""
