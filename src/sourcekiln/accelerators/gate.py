@@ -24,11 +24,13 @@ class Configured(NamedTuple):
         cache = self.folder / "CMakeCache.txt"
         return dict(_CACHED.findall(cache.read_text(errors="replace"))) if cache.is_file() else {}
 
+    def switches(self, words: str) -> dict[str, bool]:
+        """The project's own that end in one of these words, as USE_X and X_SUPPORT do, and whether each is on."""
+        switch = re.compile(rf"(?!.*NO_)(.*_)?({words})(_SUPPORT|_ENABLED?)?", re.I)
+        return {name: is_on(value) for name, value in self.settings().items() if value and switch.fullmatch(name)}
+
     def switches_off(self, words: str) -> list[str]:
-        """The project's own switches that end in one of these words, as USE_X and X_SUPPORT do."""
-        switch = re.compile(rf"(^|_)({words})(_SUPPORT|_ENABLED?)?$", re.I)
-        off = (name for name, value in self.settings().items() if value and not is_on(value))
-        return [name for name in off if switch.search(name) and "NO_" not in name]
+        return [name for name, on in self.switches(words).items() if not on]
 
     def without(self, device: str, lack: str, switches: list[str]) -> KilnError:
         table = f"[recipes.{self.target.recipe.name}.backends.{self.target.backend}]"
