@@ -15,6 +15,7 @@ ENTRY_POINT_GROUP = "sourcekiln.accelerators"
 # By backend. `auto` takes the last one that the machine can run.
 _BUILT_IN = {
     "cpu": "sourcekiln.accelerators.cpu:Cpu",
+    "vulkan": "sourcekiln.accelerators.vulkan:Vulkan",
     "opencl": "sourcekiln.accelerators.opencl:OpenCl",
     "cuda": "sourcekiln.accelerators.cuda:Nvidia",
     "cudnn": "sourcekiln.accelerators.cuda:Nvidia",
