@@ -16,6 +16,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sourcekiln import Architectures, Build, Cuda, Recipe, UsageError, Variant
+from sourcekiln.accelerators import device_for
 from sourcekiln.accelerators.cuda import arm, toolkit_specs
 from sourcekiln.accelerators.cuda.toolkits import shipped_toolkits
 from sourcekiln.buildsystems import NAMES, build_system_named
@@ -42,6 +43,12 @@ def specs_for(wanted: Iterable[str], toolkit: str | None = None) -> tuple[str, .
     return packages.merged_specs(toolkit_specs(PLATFORM, toolkit) if toolkit else packages.base_specs(PLATFORM), wanted)
 
 
+def of_device(backend: Backend) -> list[str]:
+    """What a backend that has no toolkits adds to every recipe."""
+    device = device_for(backend)
+    return [*device.packages(PLATFORM), *device.complete(Variant("", backend, {}), Build(source=())).packages]
+
+
 def fullest_packages(recipe: Recipe, backend: Backend, cuda: Cuda | None) -> Sequence[str]:
     """With every option on that this backend accepts."""
     options = {name: option.default for name, option in recipe.options.items()}
@@ -56,6 +63,7 @@ def fullest_packages(recipe: Recipe, backend: Backend, cuda: Cuda | None) -> Seq
 def wanted_pools(recipe: Recipe) -> Pools:
     def needs(backends: list[Backend], cuda: Cuda | None) -> tuple[str, ...]:
         wanted = [package for backend in backends for package in fullest_packages(recipe, backend, cuda)]
+        wanted += [] if cuda else of_device(backends[0])
         return specs_for(wanted, cuda.toolkit if cuda else None)
 
     pools = {}
@@ -73,10 +81,11 @@ def wanted_locks(session: Session) -> dict[str, tuple[Path, Pools]]:
     """The base comes first, since the others take their compiler from it."""
     base = {f"cuda {name}": specs_for((), name) for name in shipped_toolkits()} | {"helpers": packages.HELPER_SPECS}
     tools = specs_for(spec for name in NAMES for spec in build_system_named(name).packages)
+    with_vulkan = specs_for([*tools, *of_device("vulkan")])
     recipes = map(session.registry.recipe, session.registry.names())
     return {
         "base": (packages.BASE_LOCKS, base),
-        "build-systems": (packages.BUILD_SYSTEM_LOCKS, {"build systems": tools}),
+        "build-systems": (packages.BUILD_SYSTEM_LOCKS, {"build systems": tools, "vulkan": with_vulkan}),
         **{recipe.name: (recipe.locks, wanted_pools(recipe)) for recipe in recipes if recipe.locks},
     }
 

@@ -74,8 +74,9 @@ def record(arguments: list[str]) -> Run:
     session = Session(Path.cwd(), options)
     found = session.target(target)
     run = checked(result, read_manifest(session.prefix_for(found), found.recipe.name))
-    if run.cuda and not (run.device or run.emulator) and (cards := device_for(found.backend).found_on(session.machine)):
-        run.device = cards[0].name
+    device = device_for(found.backend)
+    if device.can_be_absent and not (run.device or run.emulator) and (cards := device.found_on(session.machine)):
+        run.device = cards[0].name + (", a software device" if cards[0].is_software else "")
     return run
 
 

@@ -82,13 +82,16 @@ def test_a_package_carries_its_suite_and_a_crash_fails_alone(project):
     ],
 )
 def test_a_suite_that_ran_nothing_has_not_passed(project, rules, beside, said):
-    project.recipes(demo=MAKE | {"files": {"Makefile": f"all:\n{rules}", beside: ""}})
+    project.recipes(demo={"build-system": "make", "files": {"Makefile": f"all:\n{rules}", beside: ""}})
     assert said in project.kiln("test", status=1).stderr
 
 
 def test_the_junit_file_is_xml_whatever_a_test_prints(project):
     project.recipes(
-        demo=MAKE | {"files": {"Makefile": 'all:\ncheck:\n\t@printf "FAIL: \\357\\277\\277\\377a\\n"; exit 1'}}
+        demo={
+            "build-system": "make",
+            "files": {"Makefile": 'all:\ncheck:\n\t@printf "FAIL: \\357\\277\\277\\377a\\n"; exit 1'},
+        }
     )
     project.kiln("test", "--junit", "r.xml", status=1)
     assert ElementTree.parse(project.root / "r.xml").find("testsuite").get("failures") == "1"

@@ -46,9 +46,11 @@ def failure_of(target: str, checks: list[Check]) -> SmokeFailed | None:
     return SmokeFailed(target, checks) if any(check.status == "failed" for check in checks) else None
 
 
-def device_variables(device: Device) -> dict[str, str]:
-    """Of every kind, since a dependency may be for another."""
-    return {name: value for each in every_kind(device) for name, value in each.run_variables().items()}
+def device_variables(device: Device, launcher: Launcher) -> dict[str, str]:
+    """The user's, of every kind, since a dependency may be for another. KILN_DEVICE names what the machine has."""
+    found = (each.name + (", a software device" if each.is_software else "") for each in _found(launcher, device))
+    variables = {name: value for each in every_kind(device) for name, value in each.run_variables().items()}
+    return variables | {"KILN_DEVICE": "; ".join(found)}
 
 
 def software_remark(found: Sequence[Found]) -> str:
@@ -126,7 +128,7 @@ def check_install(
     checks = list(filter(None, of_files))
 
     launcher = platform.launcher(session.store if session else None, manifest)
-    run = SmokeRun(prefix, launcher, device_variables(device), require_device=require_device)
+    run = SmokeRun(prefix, launcher, device_variables(device, launcher), require_device=require_device)
     programs, secret = _with_their_secrets(session, manifest, manifest.smoke)
     checks += secret
     if programs or not secret:
@@ -182,7 +184,7 @@ def run_suites(
         return []
     device, launcher = device_of(manifest), platform_of(manifest).launcher(session.store if session else None, manifest)
     found = _found(launcher, device) if device.can_be_absent else ()  # a CPU build may still hold the tests of a GPU
-    required, variables = device.can_be_absent and require_device, device_variables(device)
+    required, variables = device.can_be_absent and require_device, device_variables(device, launcher)
     suites, secret = _with_their_secrets(session, manifest, manifest.suites)
     runs = (
         SuiteRun(prefix, each, launcher, variables, has_device=bool(found), require_device=required) for each in suites

@@ -94,7 +94,7 @@ def _check_foreign_install(call: Call, prefix: Path, required: bool) -> list[Che
     if build.device_code and (held := device.check_binaries(own or prefix.glob("bin/*"))):
         checks.append(held)
 
-    run = SmokeRun(prefix, Launcher(), device_variables(device), require_device=required)
+    run = SmokeRun(prefix, Launcher(), device_variables(device, Launcher()), require_device=required)
     compiled = _compile_against(call, device, build, prefix) if build.smoke_project else prefix
     if not build.smoke:
         checks += run_programs(run, prefix, [], device, require_device=required)

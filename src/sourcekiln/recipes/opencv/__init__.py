@@ -41,6 +41,9 @@ _MODULE_PACKAGES = {
     "hdf": ("hdf5 1.14.* nompi*",),
     "sfm": ("glog=0.6", "gflags"),
 }
+_SMOKE = "libexec/kiln/opencv/opencv-smoke"
+# The engine decides whether there is a device, since OpenCV would miss one in silence.
+_ON_VULKAN = Smoke("dnn on vulkan", (_SMOKE, "dnn-on-vulkan"), needs_device=True)
 _RESERVED = {"OPENCV_EXTRA_MODULES_PATH": "--version, which gives OpenCV and contrib together"}
 
 
@@ -50,6 +53,10 @@ def _refuse_conflicts(variant: Variant, version: str) -> None:
             raise UsageError(f"-o {option} needs opencv-cuda or opencv-cudnn")
     if chosen(variant, "BUILD_opencv_python3", default=variant.python) != bool(variant.python):
         raise UsageError("BUILD_opencv_python3 follows --python", "pass --python EXE for the bindings, or leave it out")
+    if variant.backend == "vulkan" and not chosen(variant, "WITH_VULKAN", default=True):
+        raise UsageError("WITH_VULKAN is what opencv-vulkan is for", "build opencv-cpu")
+    if variant.backend == "vulkan" and numbers(version)[0] > 4:
+        raise UsageError("OpenCV 5's dnn engine has no Vulkan", "pass --version 4.14.0")
     if variant.options["gui"] and (other := [name for name in _WINDOW_SYSTEMS if chosen(variant, name, default=False)]):
         raise UsageError(f"highgui has one window system, and {other[0]} takes the place of gui's", "pass -o gui=off")
     for toolkit, oldest in (("13.2", "4.14"), ("13.0", "4.13"), ("12.4", "4.10")):
@@ -133,6 +140,7 @@ def _build(variant: Variant) -> Build:
 
     patches = ["no-downloads.patch", "faster-with-gcc.patch"]
     patches += ["whole-gathers.patch"] if variant.locked and variant.platform == "linux-64" else []
+    patches += ["vulkan-loader-name.patch"] if variant.backend == "vulkan" else []
     patches += ["free-codec-headers.patch"] if "cudacodec" in modules else []
 
     build = Build(
@@ -154,7 +162,7 @@ def _build(variant: Variant) -> Build:
         ],
         opened_libraries=opened,
         smoke_project=_HERE / "smoke",
-        smoke=[Smoke("opencv", ("libexec/kiln/opencv/opencv-smoke", variant.backend))],
+        smoke=[Smoke("opencv", (_SMOKE, variant.backend)), *([_ON_VULKAN] if variant.backend == "vulkan" else [])],
         summary={
             "modules": " ".join(modules),
             "features": ", ".join(feature.name for feature in wanted),
@@ -174,7 +182,7 @@ recipe = Recipe(
     version="4.14.0",
     description="OpenCV with contrib",
     build=_build,
-    backends=("cpu", "opencl", "cuda", "cudnn"),
+    backends=("cpu", "vulkan", "opencl", "cuda", "cudnn"),
     platforms=("linux-64", "linux-aarch64", "osx-64", "osx-arm64", "win-64"),
     options={
         "modules": Option("minimal", "A list of modules and presets: minimal, standard, all."),

@@ -55,6 +55,7 @@ def features(variant: Variant, selection: Selection, *, ipp: bool) -> list[Featu
         _configured("video encoding on CUDA", "cudacodec" in modules, "WITH_NVCUVENC", "HAVE_NVCUVENC"),
         _variable("dnn on CUDA", cudnn, "OPENCV_DNN_CUDA", "OPENCV_DNN_CUDA=ON"),
         _configured("OpenCL", variant.backend == "opencl", "WITH_OPENCL", "HAVE_OPENCL"),
+        *([_configured("Vulkan", True, "WITH_VULKAN", "HAVE_VULKAN")] if variant.backend == "vulkan" else []),
         # MSVC has threads of its own. With MinGW and no pthreads, everything would run on one core.
         _configured("pthreads", not windows or variant.cross, "WITH_PTHREADS_PF", "HAVE_PTHREADS_PF"),
         _configured("IPP", ipp, "WITH_IPP", "HAVE_IPP"),

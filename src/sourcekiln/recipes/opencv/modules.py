@@ -102,7 +102,7 @@ def select(variant: Variant, major: int) -> Selection:
             raise unknown_name(f"OpenCV {major} module", word, known)
         chosen.update(module for module in presets.get(word, [word]) if module not in impossible)
     implied = {
-        "dnn": variant.backend == "cudnn",
+        "dnn": variant.backend in ("cudnn", "vulkan"),
         "highgui": variant.options["gui"],
         "videoio": variant.options["gstreamer"],
     }

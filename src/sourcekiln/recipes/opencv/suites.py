@@ -38,7 +38,9 @@ def _tested(variant: Variant, modules: list[str]) -> list[str]:
 
 
 def _suite(variant: Variant, module: str) -> Suite:
-    on_device = {"cpu": "", "opencl": "OCL_"}.get(variant.backend, "." if module.startswith("cud") else "CUDA")
+    on_device = {"cpu": "", "opencl": "OCL_", "vulkan": "VULKAN"}.get(
+        variant.backend, "." if module.startswith("cud") else "CUDA"
+    )
     program = f"{_FOLDER}/opencv_test_{module}" + (".exe" if variant.platform == "win-64" else "")
     return Suite((program,), gtest=True, variables=_DATA_VARIABLES, needs_device=on_device, lacks_data=_LACKS_DATA)
 

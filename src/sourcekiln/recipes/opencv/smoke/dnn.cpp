@@ -69,7 +69,30 @@ void check_dnn(const std::string &backend, bool has_device) {
   check("dnn on cuda", stayed && difference < 1e-2,
         stayed ? cv::format("within %.1g of the CPU", difference) : "the network fell back to the CPU");
 }
+
+// Where a layer cannot be set up on Vulkan, or fails there, OpenCV computes it on the CPU and goes on.
+// Only the network's dump then tells.
+void check_dnn_on_vulkan() {
+  const cv::Mat input = random_blob({1, 1, kSide, kSide}), weights = random_blob({kFilters, 1, 3, 3});
+  cv::dnn::Net net = convolution_and_relu(weights);
+  cv::Mat result;
+  try {
+    net.setPreferableBackend(cv::dnn::DNN_BACKEND_VKCOM);
+    net.setPreferableTarget(cv::dnn::DNN_TARGET_VULKAN);
+    net.setInput(input);
+    result = net.forward();
+  } catch (const cv::Exception &failure) {
+    check("dnn on vulkan", false, failure.what());
+    return;
+  }
+  const double difference = cv::norm(result, plain_loop(input, weights), cv::NORM_INF);
+  const bool stayed = net.dump().find("VULKAN/VULKAN") != std::string::npos;
+  check("dnn on vulkan", stayed && difference < 1e-4,
+        stayed ? cv::format("within %.1g of the CPU", difference) : "the convolution fell back to the CPU");
+}
 #else
+void check_dnn_on_vulkan() { check("dnn on vulkan", false, "this OpenCV has no dnn module"); }
+
 void check_dnn(const std::string &backend, bool) {
   if (backend == "cudnn") check("dnn", false, "this OpenCV has no dnn module");
 }

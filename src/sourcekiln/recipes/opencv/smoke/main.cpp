@@ -29,11 +29,15 @@ void check_threshold(const cv::Mat &result, const std::string &where) {
         cv::format("%s, %d of %zu pixels differ from a plain loop", where.c_str(), wrong, image.total()));
 }
 
-static void check_cpu() {
-  check("device", true, cv::format("CPU, %d threads, %s", cv::getNumThreads(), cv::getCPUFeaturesLine().c_str()));
+static void check_threshold_on_cpu() {
   cv::Mat result;
   cv::threshold(test_image(), result, kThreshold, 255, cv::THRESH_BINARY);
   check_threshold(result, "on the CPU");
+}
+
+static void check_cpu() {
+  check("device", true, cv::format("CPU, %d threads, %s", cv::getNumThreads(), cv::getCPUFeaturesLine().c_str()));
+  check_threshold_on_cpu();
 }
 
 static void check_png() {
@@ -47,12 +51,18 @@ static void check_png() {
 
 int main(int argc, char **argv) {
   const std::string backend = argc > 1 ? argv[1] : "cpu";
+  if (backend == "dnn-on-vulkan") {
+    check_dnn_on_vulkan();
+    return kiln_failures != 0;
+  }
   check("version", cv::getVersionString() == CV_VERSION,
         "library " + cv::getVersionString() + ", headers " CV_VERSION);
   check_png();
   bool has_device = true;
   if (backend == "cpu")
     check_cpu();
+  else if (backend == "vulkan")
+    check_threshold_on_cpu();
   else
     has_device = backend == "opencl" ? check_opencl() : check_cuda();
   check_dnn(backend, has_device);

@@ -20,5 +20,6 @@ bool check_cuda();
 bool check_opencl();
 
 void check_dnn(const std::string &backend, bool has_device);
+void check_dnn_on_vulkan();
 void check_video();
 void check_codec(bool has_device);

@@ -76,9 +76,9 @@ def convolution_model(weights: "np.ndarray") -> "np.ndarray":
 
 
 def forward(net: "cv2.dnn.Net") -> "tuple[np.ndarray, set[str]]":
-    """The network's output, and what computed it: CPU or CUDA. OpenCV 5's engine says so only in its log."""
+    """The network's output, and what computed it. OpenCV 5's engine says so only in its log."""
     if cv2.__version__.startswith("4."):
-        return net.forward(), {"CUDA" if "CUDA/CUDA" in net.dump() else "CPU"}
+        return net.forward(), set(re.findall(r"(CUDA|VULKAN)/\1", net.dump())) or {"CPU"}
     logging, stdout = cv2.utils.logging, os.dup(1)
     with tempfile.TemporaryFile("w+") as log:
         os.dup2(log.fileno(), 1)
@@ -94,21 +94,22 @@ def forward(net: "cv2.dnn.Net") -> "tuple[np.ndarray, set[str]]":
     return output, set(places.values())
 
 
-def check_dnn(name: str, *, on_cuda: bool) -> None:
+def check_dnn(name: str, place: str) -> None:
     image = IMAGE[:16, :16].astype(np.float32) / 255
     weights = np.linspace(-1, 1, 9, dtype=np.float32).reshape(1, 1, 3, 3)
     expected = (np.lib.stride_tricks.sliding_window_view(image, (3, 3)) * weights).sum(axis=(2, 3))
     net = cv2.dnn.readNetFromONNX(convolution_model(weights))
-    if on_cuda:
-        net.setPreferableBackend(cv2.dnn.DNN_BACKEND_CUDA)
-        net.setPreferableTarget(cv2.dnn.DNN_TARGET_CUDA)
+    if place != "CPU":
+        net.setPreferableBackend(cv2.dnn.DNN_BACKEND_CUDA if place == "CUDA" else cv2.dnn.DNN_BACKEND_VKCOM)
+        net.setPreferableTarget(getattr(cv2.dnn, f"DNN_TARGET_{place}"))
     net.setInput(image[None, None])
     output, places = forward(net)
     error = np.abs(output[0, 0] - expected).max()
-    if not places and not on_cuda:  # 5.0's engine has no other device, and logs none
+    if not places and place == "CPU":  # 5.0's engine has no other device, and logs none
         places = {"CPU"}
     detail = f"on {' and '.join(sorted(places)) or 'a device that its log does not name'}, within {error:.1g} of NumPy"
-    check(name, places == {"CUDA" if on_cuda else "CPU"} and error < 1e-2, detail)
+    detail += f" ({os.environ['KILN_DEVICE']})" if place == "VULKAN" else ""
+    check(name, places == {place} and error < 1e-2, detail)
 
 
 def check_stubs() -> None:
@@ -146,11 +147,15 @@ check("cv2", Path(cv2.__file__).resolve().is_relative_to(PACKAGE), cv2.__file__)
 check_stubs()
 check_png()
 check("threshold", np.array_equal(cv2.threshold(IMAGE, 128, 255, cv2.THRESH_BINARY)[1], EXPECTED), "against NumPy")
-has_device = BACKEND != "cpu" and check_device_threshold()
+has_device = BACKEND not in ("cpu", "vulkan") and check_device_threshold()
 if hasattr(cv2, "dnn"):
-    check_dnn("dnn", on_cuda=False)
+    check_dnn("dnn", "CPU")
 if BACKEND == "cudnn" and has_device:
-    check_dnn("dnn on cuda", on_cuda=True)
+    check_dnn("dnn on cuda", "CUDA")
 elif BACKEND == "cudnn":
     report("no-device", "dnn on cuda", "no CUDA device")
+elif BACKEND == "vulkan" and os.environ.get("KILN_DEVICE"):
+    check_dnn("dnn on vulkan", "VULKAN")
+elif BACKEND == "vulkan":
+    report("no-device", "dnn on vulkan", "no Vulkan device")
 check_libraries()
