@@ -48,7 +48,7 @@ class BuildOptions(TypedDict, total=False):
     cuda: Annotated[
         str,
         About(
-            "The CUDA toolkit. Default: the newest that card and driver allow.",
+            "The CUDA toolkit. Default: one that recipe, card and driver allow.",
             "X.Y",
             "graph",
             _BOTH,

@@ -56,7 +56,9 @@ def _refuse_conflicts(variant: Variant, version: str) -> None:
     if variant.backend == "vulkan" and not chosen(variant, "WITH_VULKAN", default=True):
         raise UsageError("WITH_VULKAN is what opencv-vulkan is for", "build opencv-cpu")
     if variant.backend == "vulkan" and numbers(version)[0] > 4:
-        raise UsageError("OpenCV 5's dnn engine has no Vulkan", "pass --version 4.14.0")
+        raise UsageError(
+            "OpenCV 5's new engine has no Vulkan, and would run models on the CPU", "pass --version 4.14.0"
+        )
     if variant.options["gui"] and (other := [name for name in _WINDOW_SYSTEMS if chosen(variant, name, default=False)]):
         raise UsageError(f"highgui has one window system, and {other[0]} takes the place of gui's", "pass -o gui=off")
     for toolkit, oldest in (("13.2", "4.14"), ("13.0", "4.13"), ("12.4", "4.10")):
