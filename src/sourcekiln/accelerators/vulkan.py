@@ -72,7 +72,8 @@ class Vulkan(Device):
         return machine.probe(lambda: _devices(*self.run_variables().items())) or ()
 
     def packages(self, builder: str) -> tuple[str, ...]:
-        return ("shaderc", "glslang")
+        """Of one season: a newer glslang emits what the optimiser that is solved beside it cannot read."""
+        return ("shaderc=2026.2", "glslang=16.3", "spirv-tools=2026.2")
 
     def complete(self, variant: Variant, build: Build) -> Build:
         """These are for the platform that is built for. A recipe may name other versions."""
