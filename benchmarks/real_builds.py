@@ -12,7 +12,7 @@ from measuring import KILN, Cost, Figures, cost_of, run
 
 from sourcekiln.commands.profile import step_seconds
 from sourcekiln.model.recipe import as_text
-from sourcekiln.pipeline.compiling import place_tools
+from sourcekiln.pipeline.compiling import place_prebuilt
 from sourcekiln.pipeline.run import advance
 from sourcekiln.pipeline.workspaces import workspace_of
 from sourcekiln.planning.planner import make_plan
@@ -45,7 +45,7 @@ def _plain_build(project: Path, home: Path, target: str) -> tuple[Cost, Path]:
         plan = make_plan(session, session.registry.target(target), session.given)
         advance(session, plan, "patch")
         space = workspace_of(session, plan)
-        place_tools(session.store, plan, space)
+        place_prebuilt(session.store, plan, space)
     ours = re.compile("CCACHE_.*|.*_LAUNCHER|CFLAGS|CXXFLAGS|GLIBC_TUNABLES")
     environment = {name: value for name, value in space.environment.items() if not ours.fullmatch(name)}
     defines = [f"-D{name}={space.seen(as_text(value))}" for name, value in plan.defines.items() if name not in _TUNING]

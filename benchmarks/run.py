@@ -16,6 +16,7 @@ import real_builds
 from libtorch_speed import libtorch_speed
 from measuring import CHECKOUT, Figures
 from opencv_speed import opencv_speed
+from torch_extension import torch_extension
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "idle": overhead.idle,
@@ -24,6 +25,7 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "scale": overhead.scale,
     "opencv-build": real_builds.opencv_build,
     "opencv-cuda-build": real_builds.opencv_cuda_build,
+    "torch-extension": torch_extension,
     "opencv-speed": opencv_speed,
     "libtorch-speed": libtorch_speed,
 }

@@ -20,6 +20,9 @@ from sourcekiln.toolchain import sandbox
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
+for name in ("PIP_FIND_LINKS", "PIP_EXTRA_INDEX_URL", "PIP_CONSTRAINT"):
+    os.environ[name] = " "  # over the machine's own settings
+
 SHARED = Path(os.environ.get("KILN_HOME") or user_cache_path("sourcekiln")).resolve() / "tests"
 
 

@@ -27,6 +27,17 @@ def _repacked(name):
     return f"{canonicalize_name(name).replace('-', '_')}-{found.version}-py3-none-any.whl", content
 
 
+def made_up(name, version, requires=(), files=None, tag="py3-none-any"):
+    info, lines = f"{name}-{version}.dist-info", "".join(f"Requires-Dist: {each}\n" for each in requires)
+    content = {
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{lines}",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+        **(files or {}),
+    }
+    record = "".join(f"{each},,\n" for each in (*content, f"{info}/RECORD"))
+    return f"{name}-{version}-{tag}.whl", _zipped({**content, f"{info}/RECORD": record})
+
+
 class PackageIndex:
     def __init__(self, server):
         self.server, self.url = server, f"{server.url}/simple"
@@ -39,13 +50,7 @@ class PackageIndex:
         links[f"/{file_name}"], links[page] = content, links.get(page, b"") + link.encode()
 
     def upload_made_up(self, name, version, requires=(), files=None, tag="py3-none-any", python=""):
-        info, lines = f"{name}-{version}.dist-info", "".join(f"Requires-Dist: {each}\n" for each in requires)
-        content = {
-            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{lines}",
-            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
-            f"{info}/RECORD": "",
-        }
-        self.upload(f"{name}-{version}-{tag}.whl", _zipped(content | (files or {})), python)
+        self.upload(*made_up(name, version, requires, files, tag), python)
 
     def upload_installed(self, *names):
         """Real ones, from the environment that runs the tests, with all that they require."""

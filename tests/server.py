@@ -27,12 +27,12 @@ class Handler(BaseHTTPRequestHandler):
             server.faults.pop(0)(self, body)
         elif body is None:
             self.send(404)
-        elif wanted := re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", "")):
-            start = int(wanted[1])
+        elif wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
+            start, end = int(wanted[1]), min(int(wanted[2] or len(body)), len(body) - 1)
             if start >= len(body):
                 self.send(416)
             else:
-                self.send(206, body[start:], Content_Range=f"bytes {start}-{len(body) - 1}/{len(body)}")
+                self.send(206, body[start : end + 1], Content_Range=f"bytes {start}-{end}/{len(body)}")
         else:
             self.send(200, body, Content_Type="text/html" if path.endswith("/") else "application/octet-stream")
 

@@ -131,7 +131,7 @@ def verify(
 
 
 def doctor(target: str | None = None, **options: Unpack[_All]) -> Examined:
-    """Check this machine for a target, without downloading anything."""
+    """Check this machine for a target; or, with only `python`, that environment's native packages."""
     return _run(Examined, "doctor", target, options)
 
 

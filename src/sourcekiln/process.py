@@ -21,8 +21,8 @@ from sourcekiln.redaction import masked_bytes, without_secrets
 Arguments = Sequence[str | PurePath]
 Completed = subprocess.CompletedProcess[bytes]
 _LONGEST_LINE = 1 << 16
-_MIND_THEIR_OWN = ("bwrap", "patchelf", "git", "wine", "wine64")
-"""The first two leave nothing. What the others leave serves the user's other programs too, and ends by itself."""
+_MIND_THEIR_OWN = ("bwrap", "patchelf", "ld-linux-x86-64.so.2", "git", "wine", "wine64")
+"""The first three leave nothing. What the others leave serves the user's other programs too, and ends by itself."""
 
 
 class TookTooLong(KilnError):

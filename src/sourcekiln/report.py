@@ -139,7 +139,7 @@ def progress(label: str, unit: str, seconds_left: Callable[[], float | None] | N
                 last_line = time.monotonic()
                 elapsed = last_line - started
                 plain = layout and layout.replace("|{bar}|", "")
-                meter = partial(tqdm.format_meter, unit=unit, unit_scale=in_bytes, bar_format=plain)
-                say(meter(done, total or 0, elapsed, 0, label, postfix=estimate()))
+                meter = partial(tqdm.format_meter, unit=unit, unit_scale=in_bytes)
+                say(meter(done, total or 0, elapsed, 0, label, postfix=estimate(), bar_format=plain if total else None))
 
     yield advance_plainly

@@ -25,7 +25,7 @@ SHAREABLE = "stamps/shareable"
 _VOUCHED, _PROVEN, _STATE = "stamps/vouched", "stamps/proven", "stamps/state.json"
 _MACHINE = "stamps/machine-{}.json"
 _ORDER: tuple[Stage, ...] = ("patch", "configure", "build", "install")
-_WRITABLE = ("build", "deps", "prebuilt", "tools", "tmp", EARLY)
+_WRITABLE = ("build", "deps", "prebuilt", "tmp", EARLY)
 _RUNNERS_OWN = ("Testing/", "meson-logs/", "meson-private/", ".ninja_", "install_manifest")
 Marks = dict[str, int]
 

@@ -182,23 +182,27 @@ def cuda_project(project, body, languages="CUDA", files=None, **recipe):
 
 
 @pytest.mark.slow
-def test_a_project_that_builds_for_another_card_is_caught_after_configure(project):
-    cuda_project(project, f"set(CMAKE_CUDA_ARCHITECTURES 80-real)\n{BUILDS_KERNEL}")
-    text = project.kiln("install", "demo-cuda", "--cuda-arch", "8.6", status=1).stderr
-    assert "asked for 8.6, but is configured to compile for 8.0" in text and "demo-cuda: build" not in text
-    assert "compiles for" not in project.kiln("configure", "demo-cuda", "--cuda-arch", "8.0").stderr
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"set(CMAKE_CUDA_ARCHITECTURES 75 80-real)\n{BUILDS_KERNEL}",
+        "add_custom_target(kernel ALL nvcc -gencode arch=compute_80,code=sm_80 ${CMAKE_SOURCE_DIR}/a.cu -o tool)\n"
+        "install(PROGRAMS ${CMAKE_BINARY_DIR}/tool DESTINATION bin)",
+    ],
+)
+def test_only_the_requested_card_is_compiled_whatever_the_project_lists(project, body):
+    cuda_project(project, body)
+    checks = project.checks("install", "smoke", "demo-cuda", "--cuda-arch", "8.6")
+    assert checks["cuda architectures"]["detail"] == "the binaries hold 8.6"
 
 
 @pytest.mark.slow
-def test_a_projects_own_setting_follows_the_request_when_advised(project):
-    body = (
-        f'set(DEMO_CUDA_ARCHS 80 CACHE STRING "")\nset(CMAKE_CUDA_ARCHITECTURES ${{DEMO_CUDA_ARCHS}})\n{BUILDS_KERNEL}'
-    )
-    cuda_project(project, body)
-    request = ["demo-cuda", "--cuda-arch", "H100"]
-    advice = re.search('the value "(.*?)"', project.kiln("configure", *request, status=1).stderr)
-    checks = project.checks("install", "smoke", *request, "-D", f"DEMO_CUDA_ARCHS={advice[1]}")
-    assert checks["cuda architectures"]["detail"] == "the binaries hold 9.0+PTX"
+def test_a_kernel_for_one_kind_of_card_is_kept_and_named(project):
+    body = f"{BUILDS_KERNEL}\nadd_library(hopper SHARED hopper.cu)\ninstall(TARGETS hopper)\n"
+    body += "set_target_properties(hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)"
+    cuda_project(project, body, files={"hopper.cu": KERNEL})
+    said = project.kiln("install", "smoke", "demo-cuda", "--cuda-arch", "8.6").text
+    assert "hopper.cu for certain cards only, so that is compiled for 9.0a" in said and "hold 8.6, 9.0a" in said
 
 
 @pytest.mark.parametrize(
@@ -228,7 +232,8 @@ def test_the_cuda_example_is_pinned_and_follows_the_request(bare_project):
 
 @pytest.mark.slow
 def test_what_configure_cannot_show_is_caught_in_the_binaries(project):
-    body = """add_custom_target(kernel ALL nvcc -gencode arch=compute_80,code=sm_80 ${CMAKE_SOURCE_DIR}/a.cu -o tool)
+    body = """add_custom_target(kernel ALL $ENV{CUDA_BIN_PATH}/nvcc
+  -gencode arch=compute_80,code=sm_80 ${CMAKE_SOURCE_DIR}/a.cu -o tool)
 install(PROGRAMS ${CMAKE_BINARY_DIR}/tool DESTINATION bin)"""
     cuda_project(project, body, "NONE")
     text = project.kiln("install", "demo-cuda", "--cuda-arch", "8.6", status=1).stderr
@@ -253,8 +258,7 @@ def test_the_old_findcuda_works_in_nested_projects_too(project, sandbox):
     files = {"nested/CMakeLists.txt": cmake(trial, "CXX")}
     cuda_project(project, f"{nested}if(works)\n{old.format('')}install(TARGETS tool)\nendif()", "CXX", files)
     request = ["demo-cuda", "--cuda-arch", "sm_90a", "--sandbox", sandbox]
-    advice = re.search('CUDA_NVCC_FLAGS = "(.*)"', project.kiln("configure", *request, status=1).stderr)
-    checks = project.checks("install", "smoke", *request, "-D", f"CUDA_NVCC_FLAGS={advice[1]}")
+    checks = project.checks("install", "smoke", *request)
     assert checks["cuda architectures"]["detail"] == "the binaries hold 9.0a"
 
 

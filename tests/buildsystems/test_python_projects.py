@@ -11,6 +11,7 @@ from installer.sources import WheelFile
 from package_index import PackageIndex
 
 from sourcekiln.authoring.guessing import guess_recipe
+from sourcekiln.binaries import elf
 
 MODULE = """\
 #include <Python.h>
@@ -210,5 +211,73 @@ def test_smoke_imports_every_extension_and_no_foreign_module_is_overwritten(proj
     assert "would overwrite" in project.kiln("install", "--python", python, status=1).stderr
     assert (site / "mini/extra.py").read_text() == "mine = 1"
     (site / "mini/extra.py").unlink()
-    said = project.kiln("install", "smoke", "--python", python, status=1).stdout
-    assert "undefined symbol: answer" in said and "import %s  " not in said
+    said = project.kiln("install", "--python", python, status=1).stderr
+    assert "undefined symbol: answer" in said and not (site / "mini/extra.py").exists()
+
+
+@pytest.mark.slow
+def test_a_wheel_that_cannot_load_leaves_the_one_that_can(project, index, python):
+    recipe(project, by_setuptools("", **{"native.c": MODULE + ANSWER}), smoke=["check.py", "42"])
+    project.write({"check.py": "import sys, mini\nassert mini.ask() == int(sys.argv[1])\n"})
+    checks = project.checks("install", "smoke", "--python", python)
+    assert {checks[name]["status"] for name in ("import mini._native", "check.py")} == {"passed"}
+    project.write({"mini/native.c": MODULE})
+    assert "so it is not installed" in project.kiln("install", "--python", python, status=1).stderr
+    assert output_of(python.with_name("mini-ask")) == "42"
+
+
+@pytest.mark.slow
+def test_a_locked_python_checks_the_wheel_and_installs_it_nowhere(project, index):
+    recipe(project, by_setuptools("", **{"native.c": MODULE + ANSWER}), smoke=["check.py"])
+    project.write({"check.py": "import mini\nassert mini.ask() == 0\n"})
+    checks = project.checks("install", "smoke", "--python", "3.11", status=1)
+    assert (checks["import mini._native"]["status"], checks["check.py"]["status"]) == ("passed", "failed")
+    assert "cp311" in project.json("package", "--wheel", "--python", "3.11")["files"][0]
+
+
+PLUGGED = """\
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <string.h>
+int part(void) {
+  Dl_info self; char path[4096];
+  dladdr(part, &self);
+  strcpy(strrchr(strcpy(path, self.dli_fname), '/'), "/part/libplug.so");
+  return ((int (*)(void))dlsym(dlopen(path, RTLD_NOW), "plug"))();
+}
+"""
+
+
+@pytest.mark.slow
+def test_a_wheel_has_its_own_libraries_once_with_their_plugins_and_programs(project, index, python, tmp_path):
+    index.upload_installed("scikit-build-core")
+    part = "add_library(part SHARED a.c)\ntarget_link_libraries(part dl)\nadd_library(plug MODULE b.c)\n"
+    part += "install(TARGETS part)\ninstall(TARGETS plug DESTINATION lib/part)"
+    write_tree(
+        project.root / "part", {"CMakeLists.txt": cmake(part), "a.c": PLUGGED, "b.c": "int plug(void) { return 7; }"}
+    )
+    files = by_cmake("silent.S", ".text\n", "C ASM")
+    files["answer.c"] = "int part(void);\nint answer(void) { return part(); }"
+    files["main.c"] = "int part(void);\nint main(void) { return part() != 7; }"
+    files["CMakeLists.txt"] += """
+add_library(own SHARED answer.c)
+set_target_properties(own PROPERTIES VERSION 1.2 SOVERSION 1)
+add_executable(tool main.c)
+target_link_libraries(own part)
+target_link_libraries(tool part)
+target_link_libraries(_native PRIVATE own)
+install(TARGETS own DESTINATION mini)
+install(TARGETS tool DESTINATION ${SKBUILD_SCRIPTS_DIR})
+"""
+    recipe(project, files, {"part": {"source": {"path": "part"}}}, depends=["part"], defines={"EXTRA": 0})
+    project.kiln("install", "smoke", "--python", python)
+    (site,) = python.parents[1].glob("lib/*/site-packages")
+    assert len(list(site.glob("mini/libown*"))) == 1 and not elf.stack_flags_at(next(site.glob("mini/_native*")))
+    output_of(python.with_name("tool"))
+    another = "add_library(own SHARED a.c)\nset_target_properties(own PROPERTIES SOVERSION 1)\ninstall(TARGETS own)"
+    project.demo({"CMakeLists.txt": cmake(another), "a.c": ANSWER})
+    project.kiln("install")
+    other_first = (
+        f"import ctypes; ctypes.CDLL({str(project.prefix() / 'lib/libown.so.1')!r}); import mini; print(mini.ask())"
+    )
+    assert output_of(python, "-c", other_first) == "7"

@@ -1,7 +1,10 @@
 """Pinning the wheels that a build runs."""
 
+import random
+
 import pytest
-from package_index import PackageIndex
+from client import write_tree
+from package_index import PackageIndex, made_up
 
 from sourcekiln import KilnError
 from sourcekiln.sources.wheels import pin_wheels
@@ -67,3 +70,27 @@ def test_what_cannot_be_pinned_is_named(index, pin, tmp_path, requirement, said)
     with pytest.raises(KilnError, match=f"build requirements of demo: .*{said}"):
         pin(requirement)
     assert not (tmp_path / "kiln.lock").exists()
+
+
+def test_wheels_come_from_wherever_pip_takes_them(index, pin, tmp_path, monkeypatch):
+    for version in "12":
+        index.upload_made_up("a", version, ["b", "c"])
+    write_tree(tmp_path / "links", dict([made_up("b", "1+cpu")]))
+    name, content = made_up("c", "3")
+    index.server.files |= {"/more/c/": f'<a href="/{name}">{name}</a>'.encode(), f"/{name}": content}
+    write_tree(
+        tmp_path,
+        {"limits.txt": "\ufeff# ours\r\n-c more.txt\r\n", "more.txt": "a<2  # why\n", **dict([made_up("d", "4")])},
+    )
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "links"))
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"{index.server.url}/more")
+    monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "limits.txt"))
+    assert pin("a", "d-4-py3-none-any.whl") == ["a-1", "b-1+cpu", "c-3", "d-4"]
+
+
+def test_a_large_wheel_is_solved_from_its_metadata_alone(index, pin):
+    index.upload_made_up("a", "1", ["b"], {"a/weights": random.Random(0).randbytes(4 << 20)})
+    index.upload_made_up("b", "1")
+    assert pin("a") == ["a-1", "b-1"]
+    spans = [headers["Range"][6:].split("-") for path, headers in index.server.requests if path.startswith("/a-1")]
+    assert sum(int(end) - int(start) for start, end in spans) < 2 << 20

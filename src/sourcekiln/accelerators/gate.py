@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.cmake_meanings import is_on
+from sourcekiln.model.recipe import Build
 from sourcekiln.model.target import Target
 
 _CACHED = re.compile(r"^([\w.-]+):(?:BOOL|STRING)=(.*)", re.M)
@@ -18,6 +19,7 @@ class Configured(NamedTuple):
     folder: Path
     log: Path
     has_dependency_on_device: bool
+    build: Build
 
     def settings(self) -> dict[str, str]:
         """Those in CMake's cache."""

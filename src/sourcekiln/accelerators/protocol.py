@@ -13,6 +13,7 @@ from sourcekiln.model.check import Check, Finding
 from sourcekiln.model.cmake_meanings import Draft
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.manifest import Manifest
+from sourcekiln.model.native_package import NativePackage
 from sourcekiln.model.options import DEVICE_OPTIONS, Options
 from sourcekiln.model.recipe import Build, Recipe, Value, Variant
 from sourcekiln.model.target import Target
@@ -139,10 +140,21 @@ class Device(ABC):
         """Those that tell a Python project's back end of its settings."""
         return {}
 
+    def demands_of_torch(self, wheels: Sequence[str], options: Options) -> Options:
+        """Its settings that go with the torch among these file names. It raises UsageError if none do."""
+        return {}
+
+    def with_python_packages(self, space: Workspace, site: Path, seen_at: str) -> Workspace:
+        """With what a build's requirements bring of its toolkit."""
+        return space
+
+    def notes_on_build(self, space: Workspace) -> Iterable[str]:
+        return ()
+
     def lay_out(self, variant: Variant, space: Workspace) -> None:  # noqa: B027
         """Once the prebuilt parts are unpacked."""
 
-    def prepare(self, variant: Variant, space: Workspace) -> Workspace:
+    def prepare(self, variant: Variant, build: Build, space: Workspace) -> Workspace:
         """With whatever lets a project find its toolkit."""
         return space
 
@@ -186,6 +198,18 @@ class Device(ABC):
     def with_compiler(self, space: Workspace) -> Workspace:
         """A recipe of any backend may have its compiler among its packages."""
         return space
+
+    def torch_preamble(self) -> str:
+        """Python that runs before an extension's setup.py, so that it decides by the plan and not by the builder."""
+        return ""
+
+    def guess_backend(self, top: Path, script: str) -> Mapping[str, object] | None:
+        """For `kiln add`: the table for its backend, if the PyTorch extension with this setup.py has its code."""
+        return None
+
+    def examine(self, package: NativePackage, options: Options, machine: Machine) -> Iterable[Finding]:
+        """For `doctor`: what anybody's Python package holds and needs of it. Only a failure has to be rebuilt."""
+        return ()
 
     def filled_in(self, name: str, value: str) -> str:
         """A definition's value, with its settings in place of their placeholders."""

@@ -4,19 +4,30 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-_DRIVER = re.compile(r"lib(cuda|nvcuvid|nvidia-.*)\.so(\.\d+)*")
+DRIVER = re.compile(r"lib(cuda|nvcuvid|nvidia-.*)\.so(\.\d+)*")
 _TOOLKIT = re.compile(r"lib(cu(dart|blas|fft|rand|solver|sparse|dnn|pti)|npp|nv(rtc|JitLink|ToolsExt))[\w-]*\.so.*")
 SHARED_PACKAGES = "cuda-"
 """Begins the names of those that all recipes in a prefix must agree on."""
 
 
 def is_a_drivers(library: str) -> bool:
-    return bool(_DRIVER.fullmatch(library))
+    return bool(DRIVER.fullmatch(library))
 
 
 def is_a_toolkits(library: str) -> bool:
     """These open each other by name, so they must keep it."""
     return bool(_TOOLKIT.fullmatch(library))
+
+
+def wheel_folders(library: str) -> list[str]:
+    """Where the maker's own wheels have one of its toolkit's libraries, from site-packages."""
+    found = re.match(r"lib(cudart|cublas|cufft|curand|cusolver|cusparse|cudnn|cupti|npp|nvrtc|nvJitLink)", library)
+    name = (
+        {"cudart": "cuda_runtime", "nvrtc": "cuda_nvrtc", "cupti": "cuda_cupti"}.get(found[1], found[1])
+        if found
+        else ""
+    )
+    return [f"nvidia/{name.lower()}/lib", "nvidia/cu13/lib"] if name else []
 
 
 def opened_by(dll: Path) -> Iterable[Path]:

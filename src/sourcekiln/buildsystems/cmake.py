@@ -165,7 +165,7 @@ def workspace_defines(space: Workspace) -> dict[str, str]:
     """What every project gets. They follow from the toolchain and the isolation, which are in the key."""
     defines = {"CMAKE_MAKE_PROGRAM": space.program("ninja")} if space.programs else {}
     if space.ccache:
-        languages = (*_LANGUAGES, *(each.language for each in space.device_compilers))
+        languages = (*_LANGUAGES, *(each.language for each in space.device_compilers if not each.command))
         defines |= {f"CMAKE_{language}_COMPILER_LAUNCHER": space.ccache for language in languages}
     if space.launcher:
         defines |= {f"CMAKE_{language}_COMPILER_LAUNCHER": space.launcher for language in _LANGUAGES}

@@ -12,6 +12,7 @@ from sourcekiln.commands.runner import Runner
 from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.errors import UsageError
 from sourcekiln.model.check import Check
+from sourcekiln.model.options import Options
 from sourcekiln.model.pinned import PinnedPart
 from sourcekiln.model.recipe import Build, Value, Variant, Wheel
 from sourcekiln.model.workspace import Workspace
@@ -30,6 +31,7 @@ class BuildSystem(ABC):
     """What it needs of the machine's own toolchain."""
     quotes_paths = False
     """Whether its commands are safe in a folder whose path has a space."""
+    takes_torch = False
     reserved: Mapping[str, str] = MappingProxyType({})
     """Definitions that the user may not set, each with what to use instead."""
 
@@ -54,13 +56,21 @@ class BuildSystem(ABC):
             )
         return ()
 
+    def demands(self, plan: Plan, options: Options) -> Options:
+        """With `takes_torch`: the options that follow from its pinned tools. The plan has no toolchain yet."""
+        return {}
+
+    def with_tools(self, store: Store, plan: Plan, space: Workspace) -> Workspace:
+        """In which its pinned tools are at hand."""
+        return space
+
     def wheel_of(self, space: Workspace, plan: Plan) -> Wheel | None:
         """Once the install is staged: its Python package, as the manifest will describe it."""
         return plan.build.wheel
 
-    def lent_libraries(self, space: Workspace) -> set[str]:
-        """The names of those that come with other packages at run time, so that an install may do without them."""
-        return set()
+    def lent_libraries(self, plan: Plan) -> dict[str, str]:
+        """Those that come with other packages at run time, each with its folder in site-packages."""
+        return {}
 
     def recognise(self, folder: Path) -> dict[str, object] | None:
         """For `kiln add`: None, or the further keys that a recipe for the project in this folder needs."""

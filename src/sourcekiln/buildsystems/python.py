@@ -1,21 +1,24 @@
 """A Python project. Its own back end makes a wheel, which is installed unpacked in the prefix's `python` folder."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from types import MappingProxyType
 
 from msgspec.structs import replace
 
 from sourcekiln import files, report
-from sourcekiln.buildsystems import cmake, meson
+from sourcekiln.binaries import elf
+from sourcekiln.buildsystems import cmake, meson, python_environment, python_torch
 from sourcekiln.buildsystems.protocol import BuildSystem
 from sourcekiln.buildsystems.python_backend import (
     BACKENDS_BUILD,
     COPY,
     ENVIRONMENT,
     ONLY_CONFIGURE,
+    PIP_INSTALL,
     PYTHON,
     WHEEL,
     backend_settings,
@@ -23,28 +26,28 @@ from sourcekiln.buildsystems.python_backend import (
     declared_in,
     is_pinned,
     not_pinned,
-    pip_install,
     read_pyproject,
     text_of,
 )
 from sourcekiln.buildsystems.python_tests import run_pytest
 from sourcekiln.buildsystems.python_wheel import (
     SITE,
-    SMOKE,
     built_wheel,
-    extensions_in,
     has_native_code,
     modules_in,
     smoke_script,
+    write_smoke,
 )
 from sourcekiln.commands.runner import Runner
 from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.errors import KilnError, UsageError
 from sourcekiln.model.check import Check
 from sourcekiln.model.lock import spec_name
+from sourcekiln.model.options import Options
 from sourcekiln.model.pinned import PinnedPart
-from sourcekiln.model.recipe import PREFIX, SOURCE, Build, Variant, Wheel
-from sourcekiln.model.workspace import TOOLS, Workspace
+from sourcekiln.model.recipe import PREFIX, SOURCE, TOOLCHAIN, Build, Variant, Wheel
+from sourcekiln.model.source import is_a_wheel_file
+from sourcekiln.model.workspace import Workspace
 from sourcekiln.plan import Plan
 from sourcekiln.platforms.protocol import Platform
 from sourcekiln.sources.assemble import assemble
@@ -56,13 +59,16 @@ from sourcekiln.toolchain.wrappers import COMPILES_LOG, with_wrappers
 
 _DEFAULT_PYTHON = "3.11"
 _FLAGS = {"Release": "-O2", "Debug": "-O0 -g", "RelWithDebInfo": "-O2 -g", "MinSizeRel": "-Os"}
-_USUALLY_UNDECLARED = {"Cython": "cython", "numpy": "numpy", "pybind11": "pybind11", "torch": "torch", "cffi": "cffi"}
+_USUALLY_UNDECLARED = {name: name.lower() for name in ("Cython", "numpy", "pybind11", "torch", "cffi", "psutil")}
+_USUALLY_UNDECLARED |= {"pkg_resources": "setuptools<81"}
+_IN_THE_SANDBOX = "/kiln-requirements"
 
 
 class Python(BuildSystem):
     project_files = ("pyproject.toml", "setup.py")
     packages = ("patchelf",)
     programs = ()
+    takes_torch = True
     reserved = MappingProxyType({**cmake.build_system.reserved, **meson.build_system.reserved})
 
     def recognise(self, folder: Path) -> dict[str, object] | None:
@@ -70,13 +76,21 @@ class Python(BuildSystem):
         script = text_of(folder / "setup.py")
         if not (script or re.search(r"(?m)^\s*\[(build-system|project)\]", text_of(folder / "pyproject.toml"))):
             return None
-        if "build-system" in read_pyproject(folder):
-            return {}
         asked = " ".join(re.findall(r"setup_requires\s*=\s*\[(.*?)\]", script, re.DOTALL))
         imported = re.findall(r"(?m)^\s*(?:from|import) (\w+)", script)
         requires = [found[1] for found in re.findall(r"""(["'])(.+?)\1""", asked)]
         requires += [name for module, name in _USUALLY_UNDECLARED.items() if module in imported and name not in asked]
-        return {"build-requires": requires}
+        through_cmake = not script or re.search(r"(?i)cmake|skbuild", script)
+        keys = python_torch.guess_extension(
+            folder, script + (text_of(folder / "CMakeLists.txt") if through_cmake else "")
+        )
+        declared = " ".join(declared_in(folder).requires)
+        if "build-system" in read_pyproject(folder) and not keys:
+            return {}
+        wanted = dict.fromkeys([*requires, *(["torch"] if keys else [])])
+        return keys | {
+            "build-requires": [each for each in wanted if not re.search(rf"(?<!\S){re.escape(each)}\b(?!-)", declared)]
+        }
 
     def claims(self, folder: Path) -> bool:
         """An sdist, or a project whose CMake or Meson files themselves build for Python."""
@@ -101,6 +115,10 @@ class Python(BuildSystem):
         stated = re.search(r"=\s*(3\.\d+)", " ".join(named))
         python = variant.python or (stated[1] if stated else _DEFAULT_PYTHON)
         others = [spec for spec in build.packages if spec not in named]
+        if variant.torch:
+            compiler = [f"{name}_impl_{platform.builder}={python_torch.GCC}" for name in ("gcc", "gxx")]
+            memory = max(build.gigabytes_per_job, 2 if variant.backend == "cpu" else 4)
+            others, build = [*compiler, *others], replace(build, gigabytes_per_job=memory)
         # With no version: the rest is known only once it is built.
         return replace(build, packages=[*others, f"python={python}"], wheel=Wheel(name, "", f"{SITE}/{name}", python))
 
@@ -126,13 +144,32 @@ class Python(BuildSystem):
                 return [*declared_in(tree / build.folder).requires, *build.build_requires, "pip"]
 
         assert build.wheel
-        inputs = files.digest([source_identity(plan.parts, patches), build.folder, today, build.build_requires])
+        paths = (plan.project / files.expanded(each) for each in build.build_requires if is_a_wheel_file(each))
+        named = [files.sha256_of(path) for path in paths if path.is_file()]
+        inputs = files.digest([source_identity(plan.parts, patches), build.folder, today, build.build_requires, *named])
         subject = f"{plan.recipe.name} {plan.variant.version}"
-        return pin_wheels(store, pins, subject, build.wheel.python, plan.platform.name, inputs, read)
+        torch = python_torch.allowed_versions(plan)
+        return pin_wheels(store, pins, subject, build.wheel.python, plan.platform.name, inputs, read, torch)
+
+    def demands(self, plan: Plan, options: Options) -> Options:
+        if plan.variant.torch and not python_torch.pinned_torch(plan):
+            raise UsageError(f"{plan.name} does not require torch to build", 'add build-requires = ["torch"]')
+        return python_torch.demands(plan, options)
+
+    def with_tools(self, store: Store, plan: Plan, space: Workspace) -> Workspace:
+        """A manylinux wheel takes the C++ runtime for granted, and the sandbox has it only in the toolchain."""
+        options = ["--ro-bind", str(python_environment.installed(store, plan.tools)), _IN_THE_SANDBOX]
+        return space.extended(
+            {}, [*options, *(["--symlink", str(TOOLCHAIN / "lib"), "/usr/lib64"] if space.toolchain else [])]
+        )
 
     def prepare(self, space: Workspace, plan: Plan) -> Workspace:
         flags = _FLAGS[plan.variant.build_type].split()
         first, last = (flags, []) if plan.variant.build_type == "Release" else ([], flags)
+        if python_torch.pinned_torch(plan):
+            site = python_environment.folder_of(plan.home, plan.tools) / python_environment.SITE
+            space = python_torch.with_compilers_own_runtime(space)
+            space = plan.device.with_python_packages(space, site, space.seen(_site_of(plan)))
         space = with_wrappers(space, first, last, plan.build.env)
         variables = {"PIP_NO_INDEX": "1", "PYTHONNOUSERSITE": "1", "PYTHONUNBUFFERED": "1"}
         environment = {**variables, **plan.device.python_variables(), **space.environment}
@@ -150,12 +187,12 @@ class Python(BuildSystem):
         space.real(COMPILES_LOG).write_bytes(b"")
         python = "python" if plan.variant.locked else str(plan.variant.interpreter)
         runner.run([python, "-m", "venv", "--without-pip", ENVIRONMENT])
-        runner.run([*pip_install(plan), "--no-deps", *(TOOLS / tool.part.name for tool in plan.tools)])
+        _add_requirements(space, plan)
         if is_pinned(plan, "meson_python"):
             meson.place_downloads(runner, plan)
         _copy_source(space, plan)
         asked = call_hook(runner, plan, "get_requires_for_build_wheel", [backend_settings(space, plan, None)], {})
-        if asked and runner.status_of([*pip_install(plan), "--dry-run", "--", *asked]):
+        if asked and runner.status_of([*PIP_INSTALL, "--dry-run", "--", *asked]):
             raise not_pinned(plan, asked, runner.log)
         if _drives_another_build_system(space, plan):
             arguments: list[object] = [space.seen(WHEEL), backend_settings(space, plan, None)]
@@ -173,6 +210,11 @@ class Python(BuildSystem):
         variables = {name: str(jobs) for name in counts if jobs and name not in plan.build.env}
         call_hook(runner, plan, "build_wheel", [space.seen(WHEEL), backend_settings(space, plan, jobs)], variables)
         log = text_of(runner.log)
+        if found := re.search(r"(\S+): requires executable stack \(because the .note.GNU-stack section is exec", log):
+            raise KilnError(
+                f"{plan.name} needs an executable stack for {Path(found[1]).name}, which glibc 2.41 refuses",
+                "a nested function whose address is taken causes that; patch it out",
+            )
         if not has_native_code(built_wheel(space)):
             if re.search(r"(?m)^\S+:\d+:\d+: (fatal )?error: |ld returned \d+ exit", log):
                 failure = runner.failure(0)
@@ -185,9 +227,7 @@ class Python(BuildSystem):
 
         site = runner.space.real(PREFIX) / SITE
         unpack_wheel(built_wheel(runner.space), site)
-        modules = [path.name.partition(".")[0] for path in modules_in(site)]
-        script = SMOKE.format(modules=modules, extensions=[name for name in extensions_in(site) if name not in modules])
-        files.write_atomically(runner.space.real(PREFIX) / smoke_script(plan), script.encode())
+        write_smoke(runner.space.real(PREFIX), plan, ["torch"] if _links_torch(site) else [])
 
     def wheel_of(self, space: Workspace, plan: Plan) -> Wheel:
         from sourcekiln.outputs.wheel_metadata import read_headers
@@ -198,20 +238,27 @@ class Python(BuildSystem):
             raise KilnError(f"the wheel of {plan.name} holds no Python module")
         metadata = read_headers(info / "METADATA")
         assert plan.build.wheel
+        torch = (python_torch.pinned_torch(plan) or "") if _links_torch(site) else ""
+        requires = [each for each in metadata.get_all("Requires-Dist", []) if not re.search(r";.*\bextra\b", each)]
         return Wheel(
             name=metadata["Name"],
             version=info.stem.partition("-")[2],
             package=f"{SITE}/{modules[0].relative_to(site)}",
             python=plan.build.wheel.python,
-            requires=tuple(
-                each for each in metadata.get_all("Requires-Dist", []) if not re.search(r";.*\bextra\b", each)
-            ),
+            requires=(*requires, *([f"torch=={torch}"] if torch else [])),
+            torch=torch,
             smoke=smoke_script(plan),
         )
 
-    def lent_libraries(self, space: Workspace) -> set[str]:
+    def lent_libraries(self, plan: Plan) -> dict[str, str]:
         """An extension of PyTorch is linked with the libraries in its wheel, and must share them with it."""
-        return {path.name for path in space.real(ENVIRONMENT).glob("lib/*/site-packages/**/lib*.so*")}
+        site = python_environment.folder_of(plan.home, plan.tools) / python_environment.SITE
+        names = sorted(
+            (name for name, _ in files.statuses(site)), key=lambda name: name.startswith(("torch/", "nvidia/"))
+        )
+        return {
+            name: folder for folder, _, name in (each.rpartition("/") for each in names) if re.match(r"lib.*\.so", name)
+        }
 
     def test(self, runner: Runner, plan: Plan, pattern: str | None, jobs: int) -> list[Check]:
         return run_pytest(runner, plan, pattern)
@@ -221,6 +268,32 @@ class Python(BuildSystem):
         for line in space.real(COMPILES_LOG).read_bytes().splitlines():
             if not re.search(rb"cmTC_|meson-private|/dev/null", line):
                 yield line
+
+
+def _site_of(plan: Plan) -> PurePosixPath:
+    assert plan.build.wheel
+    return ENVIRONMENT / f"lib/python{plan.build.wheel.python}/site-packages"
+
+
+def _add_requirements(space: Workspace, plan: Plan) -> None:
+    """Their packages stay where they are. Only their scripts and data are copied."""
+    shared, own = python_environment.folder_of(plan.home, plan.tools), space.real(ENVIRONMENT)
+    files.remove_tree(site := space.real(_site_of(plan)))
+    site.symlink_to(Path(_IN_THE_SANDBOX if space.sandbox else shared, python_environment.SITE))
+    for data in shared.glob(python_environment.DATA):
+        shutil.copytree(data, own, dirs_exist_ok=True)
+    first_line = f"#!{python_environment.INTERPRETER}".encode()
+    for script in shared.glob(f"{python_environment.SCRIPTS}/*"):
+        content = script.read_bytes()
+        if content.startswith(first_line):
+            content = os.fsencode(f"#!{space.seen(PYTHON)}") + content.removeprefix(first_line)
+        (own / "bin" / script.name).write_bytes(content)
+        (own / "bin" / script.name).chmod(0o755)
+
+
+def _links_torch(site: Path) -> bool:
+    dynamics = (elf.read_dynamic(path) for path in site.rglob("*.so*") if path.is_file())
+    return any(name.startswith(("libtorch", "libc10")) for each in dynamics if each for name in each.needed)
 
 
 def _copy_source(space: Workspace, plan: Plan) -> None:

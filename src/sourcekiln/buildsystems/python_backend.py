@@ -2,19 +2,20 @@
 
 import json
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from sourcekiln import files
+from sourcekiln.accelerators import every_kind
 from sourcekiln.buildsystems import cmake_downloads, meson
 from sourcekiln.commands import ninja
 from sourcekiln.commands.runner import CommandFailed, Runner
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.recipe import BUILD, as_text
 from sourcekiln.model.validation import convert
-from sourcekiln.model.workspace import SCRATCH, TOOLS, Workspace
+from sourcekiln.model.workspace import SCRATCH, Workspace
 from sourcekiln.plan import Plan
 
 # Back ends write into the source, so they get a copy. Meson refuses headers of an environment that lies inside it.
@@ -26,6 +27,7 @@ ONLY_CONFIGURE = "KILN_ONLY_CONFIGURE"
 _CALLER = """\
 import functools, importlib, json, os, sys
 top, backend, folders, hook, arguments, answer = json.loads(sys.argv[1])
+@PREAMBLE@
 os.chdir(top)
 def stop_at_the_build(event, details):
     words = details[1] if event == "subprocess.Popen" else ()
@@ -72,10 +74,16 @@ def is_pinned(plan: Plan, name: str) -> bool:
     return any(tool.part.name.lower().startswith(f"{name}-") for tool in plan.tools)
 
 
-def pip_install(plan: Plan) -> list[str | PurePosixPath]:
-    wheel = next(tool.part.name for tool in plan.tools if tool.part.name.startswith("pip-"))
-    quiet = ["--isolated", "--disable-pip-version-check", "--no-cache-dir"]
-    return [PYTHON, TOOLS / wheel / "pip", *quiet, "install", "--no-index", "--no-compile"]
+PIP_INSTALL = (
+    PYTHON,
+    "-m",
+    "pip",
+    "--isolated",
+    "--disable-pip-version-check",
+    "--no-cache-dir",
+    "install",
+    "--no-index",
+)
 
 
 def backend_settings(space: Workspace, plan: Plan, jobs: int | None) -> dict[str, str | list[str]]:
@@ -113,8 +121,9 @@ def call_hook(runner: Runner, plan: Plan, hook: str, arguments: list[object], va
         SCRATCH / "answer",
     )
     declared = declared_in(space.real(top))
-    space.real(script).write_text(_CALLER)
+    preamble = "".join(each.torch_preamble() for each in every_kind(plan.device)) if is_pinned(plan, "torch") else ""
     request = [space.seen(top), declared.build_backend, declared.backend_path, hook, arguments, space.seen(answer)]
+    space.real(script).write_text(_CALLER.replace("@PREAMBLE@", preamble))
     try:
         ninja.run_with_progress(runner, [PYTHON, script, json.dumps(request)], variables)
     except CommandFailed as failure:

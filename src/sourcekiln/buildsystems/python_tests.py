@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from sourcekiln import files
-from sourcekiln.buildsystems.python_backend import COPY, WHEEL, is_pinned, pip_install
+from sourcekiln.buildsystems.python_backend import COPY, PIP_INSTALL, WHEEL, is_pinned
 from sourcekiln.buildsystems.python_wheel import built_wheel
 from sourcekiln.checks.junit import read_junit
 from sourcekiln.checks.selection import select
@@ -23,7 +23,7 @@ def run_pytest(runner: Runner, plan: Plan, pattern: str | None) -> list[Check]:
         )
     files.remove_tree(space.real(tested))
     space.real(results).unlink(missing_ok=True)
-    runner.run([*pip_install(plan), "--no-deps", "--target", tested, WHEEL / built_wheel(space).name])
+    runner.run([*PIP_INSTALL, "--no-compile", "--no-deps", "--target", tested, WHEEL / built_wheel(space).name])
     top = space.seen(COPY / plan.build.folder)
     runner = replace(runner, space=space.extended({"PYTHONPATH": space.seen(tested)}))
     # Appending keeps the source's package, which lacks the native code, behind the built one.

@@ -1,25 +1,17 @@
 """What the wheel that a back end has made holds."""
 
+import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from sourcekiln import files
+from sourcekiln.binaries import elf, vendors
 from sourcekiln.buildsystems.python_backend import WHEEL
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.plan import Plan
 
 SITE = "python"
-SMOKE = """\
-import importlib
-for name in {modules}:
-    print("kiln-check passed import %s: %s" % (name, importlib.import_module(name).__file__))
-for name in {extensions}:
-    try:
-        print("kiln-check passed import %s: %s" % (name, importlib.import_module(name).__file__))
-    except ModuleNotFoundError as error:
-        if name.split(".")[0] == (error.name or name).split(".")[0]:
-            raise
-        print("kiln-check not-run import %s: it needs %s, which the wheel does not require" % (name, error.name))
-"""
 
 
 def built_wheel(space: Workspace) -> Path:
@@ -34,7 +26,7 @@ def has_native_code(wheel: Path) -> bool:
 
 
 def smoke_script(plan: Plan) -> str:
-    return f"libexec/kiln/{plan.recipe.name}/smoke.py"
+    return f"libexec/kiln/{plan.recipe.name}/loading.py"
 
 
 def modules_in(site: Path) -> list[Path]:
@@ -47,11 +39,18 @@ def modules_in(site: Path) -> list[Path]:
     return sorted(own or public or found)
 
 
-def extensions_in(site: Path) -> list[str]:
-    """The names of the compiled modules. A package need not import its own."""
-    found = {path: [*path.relative_to(site).parts[:-1], path.name.partition(".")[0]] for path in site.rglob("*.so")}
-    return sorted(
-        ".".join(words)
-        for path, words in found.items()
-        if all(map(str.isidentifier, words)) and f"PyInit_{words[-1]}\0".encode() in path.read_bytes()
-    )
+def write_smoke(prefix: Path, plan: Plan, first: Sequence[str]) -> None:
+    """The script that loads every compiled file, and its list of them. `first` is imported before."""
+    site, script = prefix / SITE, prefix / smoke_script(plan)
+    compiled = {path: path.relative_to(site).as_posix() for path in sorted(site.rglob("*.so")) if elf.is_elf(path)}
+    importable = {p: n for p, n in compiled.items() if all(map(str.isidentifier, n.partition(".")[0].split("/")))}
+    packages = [path.name.partition(".")[0] for path in modules_in(site)]
+    facts = {
+        "first": first,
+        "packages": packages,
+        "modules": [name for path, name in importable.items() if elf.is_python_module(path)],
+        "libraries": [n for p, n in compiled.items() if n.split("/")[0] in packages and not elf.is_python_module(p)],
+        "drivers": [vendors.DRIVER.pattern],
+    }
+    files.write_atomically(script, Path(__file__).with_name("python_loading.py").read_bytes())
+    files.write_atomically(script.with_suffix(".json"), json.dumps(facts).encode())

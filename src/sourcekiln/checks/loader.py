@@ -3,7 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,8 +31,11 @@ class Trace(NamedTuple):
     libraries: list[Resolved]
     searched: dict[Path, str]
     """Each folder that it looked in, and why."""
+    too_old: Sequence[tuple[Path, str]] = ()
+    """Each library that lacks a symbol version, with that version."""
 
 
+@cache
 def _loader() -> str:
     """This process's own, so that a binary cannot name another program to be run."""
     maps = Path("/proc/self/maps")
@@ -41,8 +45,10 @@ def _loader() -> str:
     return found[0]
 
 
-def trace(binary: Path, environment: Mapping[str, str], qemu: Qemu | None = None) -> Trace:
-    asking = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_DEBUG": "libs"}
+def trace(
+    binary: Path, environment: Mapping[str, str], qemu: Qemu | None = None, *, with_reasons: bool = True
+) -> Trace:
+    asking = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_DEBUG": "libs" if with_reasons else ""}
     if qemu:
         command = qemu.with_variables([next(qemu.sysroot.glob("lib*/ld-linux*")), binary.resolve()], asking)
         result = process.capture(command, env=environment, timeout=60)
@@ -66,7 +72,9 @@ def trace(binary: Path, environment: Mapping[str, str], qemu: Qemu | None = None
         elif direct := re.fullmatch(r"\s*(/.*) \(0x\w+\)", line):
             reason = "LD_PRELOAD" if direct[1] in environment.get("LD_PRELOAD", "") else "its full path"
             libraries.append(Resolved(Path(direct[1]).name, Path(direct[1]), reason))
-    return Trace(libraries, searched)
+    said = os.fsdecode(result.stderr + result.stdout)
+    lacking = re.findall(r"(?m)^.*?: (/[^:]*): version `(\S+)' not found", said)
+    return Trace(libraries, searched, [(Path(library), version) for library, version in lacking])
 
 
 def cached_folders() -> list[Path]:

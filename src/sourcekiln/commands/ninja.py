@@ -70,6 +70,8 @@ def run_with_progress(
                 estimate.finish(line, (now := time.monotonic()) - last)
                 before, done, total, last = done, int(step[1]), int(step[2]), now
                 advance(done - before, total)
+            elif not total and " -c " in line:  # setuptools shows its commands, and does not count them
+                advance(1, None)
 
         runner.run(command, variables, watch)
 

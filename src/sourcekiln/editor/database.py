@@ -131,6 +131,5 @@ class Database:
 
     def _ask_device(self, language: str) -> list[str]:
         compiler = self._of_devices[language]
-        seen = self._space.environment.get(compiler.variable)
-        program = Path(self._places(seen)[0]) if seen else None
+        program = Path(self._places(compiler.program)[0]) if compiler.program else None
         return compiler.flags_for_clang(self._space, program, self._copies / f".{language}")

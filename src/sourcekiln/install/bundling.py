@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -25,10 +25,13 @@ def from_origin(folder: Path, binary: Path) -> str:
 class Bundler:
     """Works on one staged prefix. `bundled` holds its paths that came from the toolchain, `sources` the originals."""
 
-    def __init__(self, space: Workspace, patchelf: Callable[[], Path], lent: Collection[str] = ()) -> None:
-        self.borrowed: set[str] = set()
-        """Those of the `lent` libraries that are needed, and that neither the install nor the toolchain has."""
-        self._lent = lent
+    def __init__(
+        self, space: Workspace, patchelf: Callable[[], Path], lent: Mapping[str, str], *, shares: bool
+    ) -> None:
+        """With `shares`, a `lent` library wins over the toolchain's: the process must have only one."""
+        self.borrowed: dict[str, str] = {}
+        """Those of the `lent` libraries that are needed and not bundled, each with its folder."""
+        self._lent, self._shares = lent, shares
         self.prefix = space.real(PREFIX)
         self.bundled: set[Path] = set()
         self.sources: dict[Path, Path] = {}
@@ -87,8 +90,9 @@ class Bundler:
     def add_library(self, name: str, needed_by: Path) -> None:
         """Bundle a library and all that it needs. The system toolchain's libraries stay the machine's."""
         toolchain = self._space.toolchain
-        if not toolchain and name in self._lent:
-            self.borrowed.add(name)
+        if name in self._lent and (not toolchain or (self._shares and name not in self._of_dependencies)):
+            self.borrowed[name] = self._lent[name]
+            return
         if not toolchain or elf.is_base_system(name) or (self.prefix / "lib" / name).exists():
             return
         if name in self._of_dependencies:  # it wins over the toolchain's library of that name
@@ -97,7 +101,7 @@ class Bundler:
         if library := next(found, None):
             self.add_file(library, f"lib/{name}")
         elif name in self._lent:
-            self.borrowed.add(name)
+            self.borrowed[name] = self._lent[name]
         elif not (self._dependencies / "lib" / name).exists():
             raise KilnError(
                 f"{needed_by.relative_to(self.prefix)} needs {name}, which is in neither the install nor the toolchain",

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -35,6 +35,11 @@ _OWNED = """
 import importlib.metadata, json, os, sys
 listed = (each for name in sys.argv[1:] for each in importlib.metadata.distribution(name).files or ())
 print(json.dumps([os.path.realpath(file.locate()) for file in listed]))
+"""
+_DISTRIBUTION = """
+import importlib.metadata, json, sys
+found = next(iter(importlib.metadata.distributions(name=sys.argv[1])), None)
+print(json.dumps([found.version, (found.read_text("INSTALLER") or "").strip()] if found else ["", ""]))
 """
 _FIND = """
 import importlib.machinery, importlib.metadata, json, os, sys
@@ -99,6 +104,19 @@ def version_of(python: Path, *, runs: bool) -> str:
     return named[1] if named else inspect(python).version
 
 
+def _facts(python: Path, name: str) -> list[str]:
+    answer = process.output([python, "-I", "-c", _DISTRIBUTION, name])
+    return msgspec.json.decode(answer.strip().rpartition("\n")[2], type=list[str])
+
+
+def version_in(python: Path, name: str) -> str | None:
+    return _facts(python, name)[0] or None
+
+
+def is_from_a_wheel(python: Path, name: str) -> bool:
+    return _facts(python, name)[1] not in ("", "conda", "debian", "rpm")
+
+
 def find_module(python: Path, module: str) -> list[Place]:
     """Every place that has a module, in the order that an import from here would try. Nothing is imported."""
     inspect(python)
@@ -131,7 +149,7 @@ def has_wheel(python: Path, wheel: Wheel, version: str) -> bool:
     return bool(interpreter.found_at) and interpreter.distributions == dict.fromkeys(_names(wheel), version)
 
 
-def _pip(python: Path, *arguments: str | Path) -> None:
+def pip(python: Path, *arguments: str | Path) -> None:
     # Our own pip works on environments that have none.
     result = process.capture([sys.executable, "-m", "pip", "--python", python, "--no-input", *arguments])
     if result.returncode:
@@ -165,17 +183,21 @@ def _refuse_foreign_files(python: Path, wheel: Wheel, wheel_files: Sequence[Path
         )
 
 
-def install_wheels(python: Path, wheel: Wheel, wheel_files: Sequence[Path], *, offline: bool) -> None:
+def install_wheels(
+    python: Path, wheel: Wheel, wheel_files: Sequence[Path], try_out: Callable[[], None], *, offline: bool
+) -> None:
+    """`try_out` is called once the requirements are there, and before anything is replaced."""
     _refuse_foreign_files(python, wheel, wheel_files)
     if wheel.requires:  # first, so that a failure here leaves the old package working
-        _pip(python, "install", *(["--no-index"] if offline else []), *wheel.requires)
+        pip(python, "install", *(["--no-index"] if offline else []), *wheel.requires)
+    try_out()
     # They share files, so removing one after ours is in would break ours.
     if present := inspect(python, wheel).distributions:
         report.note(f"replacing {first_few(f'{name} {version}' for name, version in present.items())} in {python}")
-        _pip(python, "uninstall", "--yes", *present)
-    _pip(python, "install", "--no-deps", "--no-index", *wheel_files)
+        pip(python, "uninstall", "--yes", *present)
+    pip(python, "install", "--no-deps", "--no-index", *wheel_files)
 
 
 def remove_wheels(python: Path, wheel: Wheel, version: str) -> None:
     if ours := [name for name, found in inspect(python, wheel).distributions.items() if found == version]:
-        _pip(python, "uninstall", "--yes", *ours)
+        pip(python, "uninstall", "--yes", *ours)

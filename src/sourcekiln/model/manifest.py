@@ -148,6 +148,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """The files that still name a folder of the build, each with one such path."""
     borrowed_libraries: tuple[str, ...] = ()
     """Those that another package loads first, as PyTorch does for its extensions."""
+    borrowed_folders: tuple[str, ...] = ()
+    """Where those lie, from site-packages."""
     linked_packages: dict[str, str] = {}
     """Of a cross build: those for its platform. `packages` has the builder's."""
     glibc: str = ""
@@ -165,10 +167,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     @property
     def wheel_version(self) -> str:
-        """Its local part names the backend, and tells two builds apart."""
+        """Its local part names the backend, CUDA and torch, and tells two builds apart."""
         assert self.wheel
         toolkit = f".cu{self.cuda.toolkit.replace('.', '')}" if self.cuda else ""
-        return f"{self.wheel.version}+{self.backend}{toolkit}.k{self.key[:8]}"
+        torch = f".torch{self.wheel.torch.partition('+')[0]}" if self.wheel.torch else ""
+        return f"{self.wheel.version}+{self.backend}{toolkit}{torch}.k{self.key[:8]}"
 
     def can_be_in(self, prefix: Path) -> bool:
         return not self.compiled_for or Path(self.compiled_for).resolve() == prefix.resolve()

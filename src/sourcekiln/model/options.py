@@ -1,5 +1,6 @@
 """Every option, once. The flags, the KILN_* variables, the keys of kiln.toml and the help all come from here."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args, get_origin
@@ -81,7 +82,13 @@ class BuildOptions(TypedDict, total=False):
         BuildType, About("Release (default), Debug, RelWithDebInfo or MinSizeRel.", "TYPE", "graph", _BOTH)
     ]
     python: Annotated[
-        str, About("Also build the Python bindings, and install them for this interpreter.", "EXE", "recipe", _BOTH)
+        str,
+        About(
+            "Also build the Python bindings: for this interpreter, or a version such as 3.12.", "EXE", "recipe", _BOTH
+        ),
+    ]
+    torch: Annotated[
+        str, About("The torch for a Python project. Default: the one that --python has.", "V", "recipe", ("recipe",))
     ]
     pulls: Annotated[
         list[int | str],
@@ -198,6 +205,11 @@ def _described(holder: type) -> dict[str, Described]:
 
 OPTIONS, FLAGS = _described(Options), _described(Flags)
 DEVICE_OPTIONS = {name: each for name, each in OPTIONS.items() if each.about.device}
+
+
+def is_a_version(python: str) -> bool:
+    """Such a `python` means a locked one."""
+    return bool(re.fullmatch(r"3\.\d+", python))
 
 
 def usual_build_type(text: str) -> str:

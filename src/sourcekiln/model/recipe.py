@@ -69,6 +69,8 @@ class Variant(Struct, frozen=True):
     """Whether another platform builds it."""
     glibc: str = ""
     """In a cross build for Linux, the oldest that it runs on."""
+    torch: str | None = None
+    """For a Python project that builds on PyTorch, its version."""
 
 
 SHOWN_TO_RECIPES = ("cuda", "platform", "cross", "glibc")
@@ -98,6 +100,8 @@ class Smoke(Struct, frozen=True):
     name: str
     command: tuple[str, ...]
     needs_device: bool = False
+    in_python: bool = False
+    """It is a script for the interpreter that has the wheel."""
 
 
 class Suite(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
@@ -140,6 +144,8 @@ class Wheel(Struct, frozen=True):
     """Other distributions of the same package. Empty wheels take their names, so that pip leaves ours alone."""
     smoke: str | None = None
     """A script in the prefix that the interpreter runs."""
+    torch: str = ""
+    """The version that it was built for. It then shares the process's C++ runtime, as torch does."""
 
 
 class StepContext(Protocol):
@@ -204,12 +210,16 @@ class Build(Struct, frozen=True, kw_only=True):
     """Compile for the very prefix that it is installed in, and not for a stand-in. It cannot be moved then."""
     device_code: bool = True
     """Whether the install must hold code for its device, as for the requested CUDA architectures."""
+    follows_architectures: bool = False
+    """The recipe tells the project which cards to compile for. Otherwise the compiler overrules the project's list."""
     public_packages: Sequence[str] = ()
     """Packages whose headers the installed headers include. They are copied into the prefix."""
     opened_libraries: Sequence[str] = ()
     """Patterns for the toolchain's libraries that are opened at run time, and so must be bundled too."""
     smoke_project: Path | None = None
     """A CMake project, built against the staged install and kept in `libexec/kiln/RECIPE`."""
+    smoke_scripts: Sequence[Path] = ()
+    """Files that are kept there too."""
     smoke_defines: Mapping[str, Value] = {}
     smoke: Sequence[Smoke] = ()
     suites: Sequence[Suite] = ()

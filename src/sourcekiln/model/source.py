@@ -31,6 +31,10 @@ class PyPI(Struct, frozen=True):
         return cls(project, version, sha256, tag)
 
 
+def is_a_wheel_file(requirement: str) -> bool:
+    return requirement.endswith(".whl") and "://" not in requirement
+
+
 class Debian(Struct, frozen=True):
     """A Debian source package: its upstream archives and patches, or only the one file that has `sha256`."""
 

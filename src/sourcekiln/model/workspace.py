@@ -15,8 +15,6 @@ from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREBUILT, PREFIX, ROOT,
 
 STAGE = ROOT / "stage"
 LOGS = ROOT / "logs"
-TOOLS = ROOT / "tools"
-"""Holds the files of `Plan.tools`, from configure on."""
 SCRATCH = ROOT / "tmp"
 READ_FOLDERS = (SOURCE, DEPENDENCIES, PREBUILT, TOOLCHAIN)
 """What a build is given to read."""
@@ -136,12 +134,10 @@ class DeviceCompiler(ABC):
     """As CMake names it. Meson and Clang have the same in lower case."""
     endings: tuple[str, ...]
     """Of its source files, without the dot."""
-    name: str
-    variable: str
-
-    @abstractmethod
-    def wrapper(self, space: Workspace) -> str:
-        """A script that stands under its name, for build systems that have no launcher."""
+    program: str | None
+    """The real one, as a build sees it."""
+    command: str | None = None
+    """What a build calls in its place, which then runs it through the compiler cache."""
 
     @abstractmethod
     def flags_for_clang(self, space: Workspace, program: Path | None, scratch: Path) -> list[str]:

@@ -1,9 +1,14 @@
 """An install's Python bindings: as wheel files, and in an interpreter."""
 
+import os
+import shutil
 from functools import partial
 from pathlib import Path
 
 from sourcekiln import report
+from sourcekiln.checks.launching import Launcher
+from sourcekiln.checks.smoke import SmokeRun
+from sourcekiln.errors import KilnError
 from sourcekiln.install import interpreter
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.manifest import Manifest
@@ -35,5 +40,24 @@ def install_bindings(
     report.say(f"{manifest.target}: installing {manifest.wheel.name} {manifest.wheel_version} for {python}")
     with store.scratch() as output:
         wheels = write_wheels(store, pins, machine, prefix, manifest, output)
-        interpreter.install_wheels(python, manifest.wheel, wheels, offline=store.network == "off")
+        try_out = partial(_require_loading, prefix, manifest, wheels[0], python, output / "site")
+        interpreter.install_wheels(python, manifest.wheel, wheels, try_out, offline=store.network == "off")
     return True
+
+
+def _require_loading(prefix: Path, manifest: Manifest, wheel: Path, python: Path, site: Path) -> None:
+    """Beside links to the environment's other packages, since run paths lead to those."""
+    script = prefix / ((manifest.wheel and manifest.wheel.smoke) or "")
+    if not script.with_suffix(".json").is_file():
+        return
+    shutil.unpack_archive(wheel, site, "zip")
+    for other in Path(interpreter.inspect(python).site).glob("*"):
+        if not os.path.lexists(site / other.name) and other.suffix != ".dist-info":
+            (site / other.name).symlink_to(other)
+    run = SmokeRun(prefix, Launcher(), {}, require_device=False)
+    checks = run.run("python", [python, "-IB", script, "--before-install", site], traced=False)
+    if failed := [check.detail.replace(f"{site}/", "") for check in checks if check.status == "failed"]:
+        raise KilnError(
+            f"the wheel of {manifest.target} does not load in {python}, so it is not installed:\n{failed[0]}",
+            "an undefined symbol means that the project has left out a source file or a library",
+        )

@@ -6,13 +6,18 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from sourcekiln import files, report
+from sourcekiln.binaries import elf
 from sourcekiln.errors import first_few
 from sourcekiln.model.manifest import LICENSES, Manifest, with_dependencies
 from sourcekiln.model.recipe import Wheel
+from sourcekiln.outputs.private_runtime import CXX_RUNTIME
 from sourcekiln.outputs.wheel_archive import write_wheel
 from sourcekiln.outputs.wheel_content import WheelContent
 from sourcekiln.outputs.wheel_libraries import add_libraries
 from sourcekiln.outputs.wheel_metadata import file_stem, read_headers, write_metadata
+
+_GLIBC_WITH_RUNTIME = {25: 0, 28: 31, 29: 34, 30: 35, 33: 39}
+"""By the last number of its newest GLIBCXX version."""
 
 
 def build_wheels(
@@ -33,10 +38,11 @@ def build_wheels(
         report.note(f"a wheel has no prefix, so the prefix's path in {first_few(content.naming_the_prefix)} is void")
 
     if (info / "METADATA").exists():
-        tags, about = _projects_tags(info, _platform(manifest)), []
+        tags = _projects_tags(info, _platform(manifest, content.folder))
+        about = [("Requires-Dist", f"torch=={wheel.torch}")] if wheel.torch else []
     else:
         python, tag = f">={wheel.python}" if wheel.abi3 else f"=={wheel.python}.*", "cp" + wheel.python.replace(".", "")
-        tags = [f"{tag}-{'abi3' if wheel.abi3 else tag}-{_platform(manifest)}"]
+        tags = [f"{tag}-{'abi3' if wheel.abi3 else tag}-{_platform(manifest, content.folder)}"]
         about = [("Summary", f"{manifest.target}, built by sourcekiln"), ("Requires-Python", python)]
         about += [("Requires-Dist", requirement) for requirement in wheel.requires]
     write_metadata(info, wheel.name, version, tags, about)
@@ -66,14 +72,25 @@ def _is_in(name: str, folder: PurePosixPath) -> bool:
     return not folder.parts or name.startswith(f"{folder}/")
 
 
-def _platform(manifest: Manifest) -> str:
+def _platform(manifest: Manifest, folder: Path) -> str:
     platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
     if manifest.glibc:
         return f"manylinux_{manifest.glibc.replace('.', '_')}_{manifest.platform.partition('-')[2]}"
     for name in manifest.packages:
         if glibc := re.search(r"/sysroot_[\w-]+-(\d+)\.(\d+)-", name):
-            return platform.replace("linux", f"manylinux_{glibc[1]}_{glibc[2]}")
+            return platform.replace(
+                "linux", f"manylinux_{glibc[1]}_{max(int(glibc[2]), _for_cxx_runtime(manifest, folder))}"
+            )
     return platform
+
+
+def _for_cxx_runtime(manifest: Manifest, folder: Path) -> int:
+    """For a wheel that takes the machine's: the glibc of the oldest systems whose C++ runtime is new enough."""
+    binaries = filter(elf.read_dynamic, files.walk_files(folder)) if manifest.wheel and manifest.wheel.torch else ()
+    needed = " ".join(version for path in binaries for version in elf.needed_versions(path, CXX_RUNTIME))
+    newest = max(map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", needed)), default=0)
+    newest = max(newest, 29) if "CXXABI_1.3.13" in needed else newest
+    return next((glibc for most, glibc in _GLIBC_WITH_RUNTIME.items() if newest <= most), 41)
 
 
 def _projects_tags(info: Path, platform: str) -> list[str]:

@@ -18,7 +18,7 @@ class WheelContent:
         self.folder = folder
         self.installed = {name: record for manifest in stack for name, record in manifest.files.items()}
         self.naming_the_prefix: list[str] = []
-        self._prefix = prefix
+        self.prefix = prefix
 
     def copy(self, name: str, destination: Path, links: int = 0) -> None:
         """A wheel cannot hold a link, so it gets what the link leads to."""
@@ -36,8 +36,8 @@ class WheelContent:
             return
         destination.parent.mkdir(parents=True, exist_ok=True)
         if record.slots:
-            destination.write_bytes(record.content_for((self._prefix / name).read_bytes(), None))
+            destination.write_bytes(record.content_for((self.prefix / name).read_bytes(), None))
             self.naming_the_prefix.append(name)
         else:
-            shutil.copyfile(self._prefix / name, destination)
+            shutil.copyfile(self.prefix / name, destination)
         destination.chmod(0o755 if record.executable else 0o644)

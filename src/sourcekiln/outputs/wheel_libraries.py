@@ -1,7 +1,8 @@
-"""Giving a wheel all the libraries that it needs, under names that no other library in the process has."""
+"""Giving a wheel all the libraries that it needs, once each, under names that no other library in the process has."""
 
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from sourcekiln import files, process
@@ -9,49 +10,117 @@ from sourcekiln.binaries import elf, vendors
 from sourcekiln.install.bundling import from_origin
 from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.recipe import Wheel
-from sourcekiln.outputs.private_runtime import UNWINDER, make_private, rename_versions
+from sourcekiln.outputs.private_runtime import CXX_RUNTIME, UNWINDER, make_private, rename_versions
 from sourcekiln.outputs.wheel_content import WheelContent
 
 _NEWEST_UNWINDER_EVERYWHERE = 7
+_LARGEST_TEXT = 10**6
+_LAUNCHER = """\
+#!python
+import os, sys
+for folder in sys.path:
+    program = os.path.join(folder, {path!r})
+    if os.path.isfile(program):
+        os.execv(program, sys.argv)
+sys.exit({path!r} + " is not on Python's path")
+"""
 
 
 def add_libraries(content: WheelContent, stack: Sequence[Manifest], wheel: Wheel, patchelf: Callable[[], Path]) -> None:
-    private, mark = content.folder / f"{PurePosixPath(wheel.package).name.partition('.')[0]}.libs", stack[-1].key[:8]
-    waiting = list(files.walk_files(content.folder))
-    own = {path.name: path.parent for path in waiting}
+    top, mark = content.folder, stack[-1].key[:8]
+    private = top / f"{PurePosixPath(wheel.package).name.partition('.')[0]}.libs"
+    _move_programs(top, private)
+    own = _one_copy_of_each(top)
+    waiting = list(files.walk_files(top))
     lib_last = sorted(content.installed, key=lambda name: name.rpartition("/")[0] == "lib")
     installed = {name.rpartition("/")[2]: name for name in lib_last}
+
+    def carry(name: str, copy: Path) -> None:
+        if not copy.exists():
+            content.copy(name, copy)
+            make_private(copy, name.rpartition("/")[2])
+            waiting.append(copy)
+
     for name in _opened(content, stack):
-        waiting.append(private / name.removeprefix("lib/"))
-        content.copy(name, waiting[-1])
+        carry(name, private / name.removeprefix("lib/"))
     while waiting:
         binary = waiting.pop()
-        dynamic = elf.read_dynamic(binary)
-        if not dynamic:
+        if not (dynamic := elf.read_dynamic(binary)):
             continue
-        is_vendors = vendors.is_a_toolkits(binary.name)
+        is_vendors, here = vendors.is_a_toolkits(binary.name), _in_environment(binary.relative_to(top), wheel)
         edits = ["--set-soname", binary.name] if binary.parent == private else []
+        if dynamic.soname and not binary.is_relative_to(private):
+            edits = ["--set-soname", dynamic.soname.replace(".so", f"-{mark}.so", 1)]
         for name in dynamic.needed:
             keeps_name = vendors.is_a_toolkits(name)
-            # NVIDIA's stay untouched: they open each other by name, and the machine's runtime is new enough for them.
-            if name in own or name not in installed or (is_vendors and not keeps_name):
+            if name in own and not keeps_name:  # by its path, since another wheel may have loaded one of that name
+                there = _in_environment(own[name].relative_to(top), wheel)
+                edits += ["--replace-needed", name, from_origin(there, here)]
+            # A vendor's stay untouched: they open each other by name, and the machine's runtime will do for them.
+            if name in own or name not in installed or name in stack[-1].borrowed_libraries:
                 continue
-            if _machines_will_do(binary, name):
+            if (is_vendors and not keeps_name) or _machines_will_do(binary, name, wheel):
                 continue
             copy = private / (name if keeps_name else name.replace(".so", f"-{mark}.so", 1))
             edits += [] if keeps_name else ["--replace-needed", name, copy.name]
             rename_versions(binary, name)
-            if not copy.exists():
-                content.copy(installed[name], copy)
-                make_private(copy, name)
-                waiting.append(copy)
-        if not is_vendors:
-            if edits:
-                process.output([patchelf(), *edits, binary])
-            folders = [private, *(own[name] for name in dynamic.needed if name in own)]
-            here, *theres = (_in_environment(path.relative_to(content.folder), wheel) for path in (binary, *folders))
-            run_path = ":".join(dict.fromkeys(from_origin(there, here) for there in theres))
-            process.output([patchelf(), "--force-rpath", "--set-rpath", run_path, binary])
+            carry(installed[name], copy)
+            for plugin in _plugins_of(content, stack, installed[name]):
+                carry(plugin, private / plugin.removeprefix("lib/"))
+        if is_vendors:
+            continue
+        if edits:
+            process.output([patchelf(), *edits, binary])
+        # A vendor's own wheels come first: torch loads those, and a process can have only one.
+        lent = [*stack[-1].borrowed_folders, *(each for name in dynamic.needed for each in vendors.wheel_folders(name))]
+        folders = [*(top / each for each in lent), private, *(own[n].parent for n in dynamic.needed if n in own)]
+        theres = (from_origin(_in_environment(path.relative_to(top), wheel), here) for path in folders)
+        kept = [each for each in dynamic.run_path if _stays_inside(top, binary, each) and private not in binary.parents]
+        process.output([patchelf(), "--force-rpath", "--set-rpath", ":".join(dict.fromkeys([*theres, *kept])), binary])
+        _without_executable_stack(binary)
+
+
+def _stays_inside(top: Path, binary: Path, entry: str) -> bool:
+    """A library may open its wheel's plugins by name."""
+    folder = Path(os.path.normpath(entry.replace("$ORIGIN", str(binary.parent))))
+    return folder.is_relative_to(top) and folder.is_dir()
+
+
+def _move_programs(top: Path, private: Path) -> None:
+    """An installer puts scripts anywhere, so a program could not find its libraries from there."""
+    for program in filter(elf.read_dynamic, sorted(top.glob("*.data/scripts/*"))):
+        (private / "bin").mkdir(parents=True, exist_ok=True)
+        moved = program.rename(private / "bin" / program.name)
+        files.write_script(program, _LAUNCHER.format(path=moved.relative_to(top).as_posix()))
+
+
+def _one_copy_of_each(top: Path) -> dict[str, Path]:
+    """The wheel's own libraries, by each name that they may be asked for under.
+
+    A wheel has no links, so its back end has made a copy for each of a library's names, and they would load apart.
+    """
+    paths = sorted(
+        files.walk_files(top),
+        key=lambda path: (len(path.name), path.parent.name == "lib" and path.parent.parent == top),
+    )
+    groups: dict[object, list[Path]] = {}
+    for path in paths:
+        if ".so" in path.name and (dynamic := elf.read_dynamic(path)):
+            identity = (dynamic.soname, elf.hash_of_code(path)) if dynamic.soname else path
+            groups.setdefault(identity, []).append(path)
+    own: dict[str, Path] = {}
+    for first, *copies in groups.values():
+        for copy in copies:
+            if copy.parent in (first.parent, top / "lib", top / "lib64") and not _is_mentioned(paths, copy, first):
+                copy.unlink()
+        own |= {each.name: first for each in (first, *copies)}
+    return own
+
+
+def _is_mentioned(paths: Sequence[Path], copy: Path, first: Path) -> bool:
+    """Python code may open it under that very name."""
+    texts = (path for path in paths if path.suffix == ".py" and path.stat().st_size < _LARGEST_TEXT)
+    return copy.name != first.name and any(copy.name.encode() in path.read_bytes() for path in texts)
 
 
 def _opened(content: WheelContent, stack: Sequence[Manifest]) -> list[str]:
@@ -59,12 +128,31 @@ def _opened(content: WheelContent, stack: Sequence[Manifest]) -> list[str]:
     return sorted({name for pattern in patterns for name in content.installed if Path("/", name).match(pattern)})
 
 
-def _machines_will_do(binary: Path, library: str) -> bool:
+def _plugins_of(content: WheelContent, stack: Sequence[Manifest], library: str) -> Iterator[str]:
+    """What the recipe that built a library has in the folders beside it, or beside it with no SONAME."""
+    for manifest in (each for each in stack if library in each.files and not each.files[library].bundled):
+        for name, record in manifest.files.items():
+            if name.startswith("lib/") and name.endswith(".so") and not (record.bundled or name == library):
+                dynamic = elf.read_dynamic(content.prefix / name)
+                is_nested = name.count("/") > 1 and not name.startswith("lib/python")
+                if is_nested or (name.count("/") == 1 and dynamic and not dynamic.soname):
+                    yield name
+
+
+def _machines_will_do(binary: Path, library: str, wheel: Wheel) -> bool:
     """A process should have one unwinder. Only a binary that needs its newer arithmetic gets a private one."""
     if library != UNWINDER:
-        return False
+        return library == CXX_RUNTIME and bool(wheel.torch)
     versions = re.findall(r"GCC_(\d+)", " ".join(elf.needed_versions(binary, library)))
     return all(int(major) <= _NEWEST_UNWINDER_EVERYWHERE for major in versions)
+
+
+def _without_executable_stack(binary: Path) -> None:
+    """An assembly file asks for one merely by not saying otherwise, and glibc 2.41 then refuses the module."""
+    if (at := elf.stack_flags_at(binary)) is not None:
+        with binary.open("r+b") as stream:
+            stream.seek(at)
+            stream.write(b"\6")
 
 
 def _in_environment(path: Path, wheel: Wheel) -> Path:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import time
 from contextlib import suppress
 
@@ -21,12 +20,11 @@ from sourcekiln.install import stand_in_prefix
 from sourcekiln.install.prefix import copy_install
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREBUILT, PREFIX, SOURCE
-from sourcekiln.model.workspace import SCRATCH, TOOLS, Workspace, staged_prefix
+from sourcekiln.model.workspace import SCRATCH, Workspace, staged_prefix
 from sourcekiln.pipeline import preflight
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.plan import Plan
 from sourcekiln.sources.assemble import assemble
-from sourcekiln.sources.origins import blob_of
 from sourcekiln.store.blobs import Store
 from sourcekiln.toolchain import machine_files
 from sourcekiln.toolchain.environment import with_header_layout, without_downloads
@@ -36,11 +34,7 @@ _ASSEMBLED = SCRATCH / "assembled"
 _NEVER_INCLUDED = ("CMakeFiles/", "meson-private/", "meson-logs/", ".ninja_")
 
 
-def place_tools(store: Store, plan: Plan, space: Workspace) -> None:
-    folder = space.real(TOOLS)
-    for tool in plan.tools:
-        folder.mkdir(exist_ok=True)
-        shutil.copyfile(store.obtain(blob_of(store, tool)), folder / tool.part.name)
+def place_prebuilt(store: Store, plan: Plan, space: Workspace) -> None:
     if plan.prebuilt:
         assemble(store, plan.prebuilt, (), files.fresh_folder(space.real(PREBUILT)))
     plan.device.lay_out(plan.variant, space)
@@ -65,7 +59,7 @@ def configure(plan: Plan, space: Workspace) -> None:
         check_portable(plan.name, system.compiler_flags(space))
     if plan.build.device_code:
         is_shared = any(are_akin(each.device.backend, plan.device.backend) for each in plan.dependencies)
-        plan.device.check_configured(Configured(plan.target, plan.defines, build, runner.log, is_shared))
+        plan.device.check_configured(Configured(plan.target, plan.defines, build, runner.log, is_shared, plan.build))
     planned = system.planned_files(space)
     layout = plan.key("build") if planned is None else files.digest([_layout(plan, space), planned])
     unlisted = unlisted_inputs([space.real(SOURCE), build])
@@ -95,7 +89,7 @@ def _layout(plan: Plan, space: Workspace) -> str:
         sorted(name for name, _ in files.statuses(space.real(folder)) if not any(n in name for n in _NEVER_INCLUDED))
         for folder in (SOURCE, BUILD, DEPENDENCIES)
     ]
-    elsewhere = ("toolchain", "linked packages", "reads ", "prebuilt ")
+    elsewhere = ("toolchain", "linked packages", "reads ", "prebuilt ", "tool ")
     outside = [value for name, value in plan.inputs["build"].items() if name.startswith(elsewhere)]
     return files.digest([names, outside])
 
@@ -141,4 +135,6 @@ def build(plan: Plan, space: Workspace, jobs: int | None) -> str:
     check_features(plan.name, space.real(BUILD), plan.build.expect, runner.log)
     if not plan.native_cpu:
         check_portable(plan.name, system.compiler_flags(space))
+    for note in plan.device.notes_on_build(space):
+        report.note(f"{plan.name}: {note}")
     return profile.summary()

@@ -87,6 +87,7 @@ def manifest_of(
         device_code=plan.build.device_code,
         opened_libraries=tuple(plan.build.opened_libraries),
         borrowed_libraries=tuple(sorted(bundler.borrowed)),
+        borrowed_folders=tuple(sorted(set(bundler.borrowed.values()))),
         depends=tuple(dependency.recipe.name for dependency in plan.dependencies),
         dependency_keys={dependency.recipe.name: dependency.key("install") for dependency in plan.dependencies},
         smoke=plan.recorded_smoke,

@@ -43,7 +43,7 @@ def _configure(work: Work) -> str:
         _patch(work)
     with work_tree.running(work.plan, "configure"):
         space = work.open_workspace()
-        compiling.place_tools(work.session.store, work.plan, space)
+        compiling.place_prebuilt(work.session.store, work.plan, space)
         compiling.configure(work.plan, space)
     return ""
 

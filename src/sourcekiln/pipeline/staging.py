@@ -1,7 +1,7 @@
 """The first half of the install stage: a complete, self-contained prefix inside the work tree."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -46,7 +46,12 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
             "take a `git` source and run `kiln lock --update`; in a folder, run `git lfs pull`",
         )
 
-    bundler = Bundler(space, partial(helper, store, plan.toolchain, "patchelf"), builder.lent_libraries(space))
+    bundler = Bundler(
+        space,
+        partial(helper, store, plan.toolchain, "patchelf"),
+        builder.lent_libraries(plan),
+        shares=bool(plan.variant.torch),
+    )
     modes = recording.modes_in(plan.name, bundler.prefix)
     _require_device_code(plan, bundler.prefix)
     plan.platform.require_own_code(plan.name, bundler.prefix)  # before the bundler looks for a wrong file's libraries
@@ -54,6 +59,10 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
         # A step may have linked in a file of the toolchain, which must not change.
         if path.suffix == ".a" and not path.is_symlink() and path.stat().st_nlink == 1:
             neutralise_stamps(path)
+    for script in plan.build.smoke_scripts:
+        files.write_atomically(
+            bundler.prefix / f"libexec/kiln/{plan.recipe.name}/scripts/{script.name}", script.read_bytes()
+        )
     bundler.add_soname_links()
     bundler.make_self_contained()
     bundler.add_opened(plan.build.opened_libraries)
@@ -115,7 +124,7 @@ def _whole_prefix(space: Workspace) -> PurePosixPath:
     return whole
 
 
-def _require_libraries(plan: Plan, space: Workspace, borrowed: set[str]) -> None:
+def _require_libraries(plan: Plan, space: Workspace, borrowed: Collection[str]) -> None:
     together = space.real(_whole_prefix(space))
     check = check_run_paths(together, files.walk_files(together), None, borrowed)
     if check.status == "failed":

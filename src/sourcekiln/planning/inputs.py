@@ -57,6 +57,7 @@ HARMLESS: dict[type, dict[str, str]] = {
         "backend": "it is the target's",
         "locked": "the toolchain says so",
         "defines": "they are among the plan's",
+        "torch": "the plan has it among its tools",
         **dict.fromkeys(SHOWN_TO_RECIPES, "the plan's device and platform give their own inputs"),
     },
     Build: {
@@ -78,7 +79,7 @@ _WORDED: dict[type, str] = {
     Recipe: "name",
     Variant: "version options build_type python interpreter",
     Build: """folder before_configure after_install reads expect records_paths device_code public_packages
-        opened_libraries smoke_project smoke_defines smoke suites wheel native_cpu env configure_args""",
+        opened_libraries smoke_project smoke_scripts smoke_defines smoke suites wheel native_cpu env configure_args""",
     Toolchain: "packages programs helpers sandboxed root linked",
 }
 _OF_A_GATE = ("file", "contains", "lacks", "feature")

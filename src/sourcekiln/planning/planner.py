@@ -11,7 +11,9 @@ from sourcekiln.errors import UsageError
 from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.options import BuildOptions, Options, build_options
 from sourcekiln.model.pinned import LiveFolder, PinnedPart
+from sourcekiln.model.recipe import Build
 from sourcekiln.model.target import Target
+from sourcekiln.model.toolchain import Toolchain
 from sourcekiln.plan import EDIT, Inputs, Plan
 from sourcekiln.planning.definitions import untyped
 from sourcekiln.planning.inputs import Read, stage_inputs
@@ -32,30 +34,41 @@ from sourcekiln.toolchain.isolation import isolated_toolchain
 
 
 def make_plan(session: Session, target: Target, given: Options) -> Plan:
+    top = resolve(session, target, given, session.machine)
+    system = build_system_named(top.build.build_system)
+    if system.takes_torch and (demands := system.demands(_with_sources(session, top, Toolchain()), top.options)):
+        top = replace(resolve(session, target, given | demands, session.machine), given=top.given)
     plans: dict[str, Plan] = {}
-    for wanted in resolve(session, target, given, session.machine).stack():
+    prefix = session.compiled_for or str(session.prefix_for(target))
+    for wanted in top.stack():
         below = tuple(plans[each.target.name] for each in wanted.dependencies)
-        plans[wanted.target.name] = _pin(
-            session, wanted, below, session.compiled_for or str(session.prefix_for(target))
-        )
+        plan = _with_sources(session, wanted, _toolchain(session, wanted))
+        notes = tuple(dict.fromkeys([*plan.notes, *(note for each in below for note in each.notes)]))
+        plan = replace(plan, dependencies=below, notes=notes, compiled_for=prefix if plan.build.fixed_prefix else "")
+        plans[wanted.target.name] = with_inputs(session, plan)
     return plans[target.name]
 
 
-def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...], stacks_prefix: str) -> Plan:
-    store, pins, machine, target = session.store, session.pins, session.machine, wanted.target
-    variant, platform = wanted.variant, wanted.platform
-    text = UsersText(session, target.recipe, variant, wanted.build, wanted.defines)
-    packages, linked = platform.pin_packages(store, pins, wanted.specs, target.recipe.locks)
+def _toolchain(session: Session, wanted: Wanted) -> Toolchain:
+    store, pins = session.store, session.pins
+    packages, linked = wanted.platform.pin_packages(store, pins, wanted.specs, wanted.target.recipe.locks)
     toolchain = isolated_toolchain(
         store,
         pins,
-        machine,
+        session.machine,
         wanted.options,
         packages,
         wanted.programs,
         builds=session.builds and not session.only_looks,
         quotes_paths=build_system_named(wanted.build.build_system).quotes_paths,
     )
+    return replace(toolchain, linked=linked)
+
+
+def _with_sources(session: Session, wanted: Wanted, toolchain: Toolchain) -> Plan:
+    """It has neither its dependencies nor its keys yet."""
+    store, pins, target, platform = session.store, session.pins, wanted.target, wanted.platform
+    text = UsersText(session, target.recipe, wanted.variant, wanted.build, wanted.defines)
     parts = pin_source(store, pins, wanted.parts, wanted.pulls)
     _require_its_version(wanted, parts[0])
     patches = pin_patches(store, pins, wanted.patches)
@@ -90,19 +103,18 @@ def _pin(session: Session, wanted: Wanted, dependencies: tuple[Plan, ...], stack
         home=session.settings.home,
         step_files=frozenset(),
         unhashed=unhashed,
-        toolchain=replace(toolchain, linked=linked),
+        toolchain=toolchain,
         defines=wanted.defines,
         user_defines=frozenset(wanted.variant.defines),
-        dependencies=dependencies,
+        dependencies=(),
         python=wanted.variant.interpreter if wanted.build.wheel and platform.runs_on_builder else None,
         prefix=prefix,
         work=session.work_for(target),
         inputs={},
-        compiled_for=stacks_prefix if wanted.build.fixed_prefix else "",
-        notes=tuple(dict.fromkeys([*notes, *(n for d in dependencies for n in d.notes)])),
+        notes=tuple(notes),
     )
     tools = build_system_named(plan.build.build_system).pin_tools(store, pins, plan)
-    return with_inputs(session, replace(plan, tools=tools, prebuilt=pin_source(store, pins, plan.build.prebuilt, ())))
+    return replace(plan, tools=tools, prebuilt=pin_source(store, pins, plan.build.prebuilt, ()))
 
 
 def _require_its_version(wanted: Wanted, main: PinnedPart) -> None:
@@ -125,13 +137,18 @@ def with_inputs(session: Session, plan: Plan) -> Plan:
         [words for words, _ in before],
         [words for words, _ in after],
         outside_inputs(plan, lambda folder: dict(_read_folder(session, folder, plan.unhashed).listing)),
-        tree_hash(list_source_folder(build.smoke_project, ())) if build.smoke_project else None,
+        _smoke_sources(build),
     )
     step_files = frozenset(file for _, covered in (*before, *after) for file in covered)
     private = private_files(plan)
     text = UsersText(session, plan.recipe, plan.variant, build, plan.defines, private.values())
     plan = replace(plan, step_files=step_files, secrets=text.secrets, private_files=private)
     return replace(plan, inputs=stage_inputs(plan, read, text, session.machine))
+
+
+def _smoke_sources(build: Build) -> str | None:
+    project = [tree_hash(list_source_folder(build.smoke_project, ()))] if build.smoke_project else []
+    return " ".join([*project, *map(files.sha256_of, build.smoke_scripts)]) or None
 
 
 def _read_folder(

@@ -16,7 +16,7 @@ from sourcekiln.install import interpreter
 from sourcekiln.model.graph import all_below, dependencies_first
 from sourcekiln.model.lock import spec_name
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.options import DEVICE_OPTIONS, Options, graph_options
+from sourcekiln.model.options import DEVICE_OPTIONS, Options, graph_options, is_a_version
 from sourcekiln.model.recipe import Build, Value, Variant
 from sourcekiln.model.source import Part, Patch, Pull
 from sourcekiln.model.target import Target
@@ -90,6 +90,7 @@ class _Resolver:
         options = self._session.settings.options(given, table)
         if above:
             options.pop("python", None)
+            options.pop("torch", None)
             options["version"] = target.recipe.version
         platform = platform_for(target.platform, self._machine.platform).chosen(options)
         unchosen = device_for(target.backend)
@@ -130,6 +131,8 @@ class _Resolver:
             notes.append(f"{target.name} is not yet built: {recipe.unbuilt[target.backend]}")
         if "python" in given and variant.python and not build.wheel:
             raise UsageError(f"{recipe.name} has no Python bindings", "leave out --python")
+        if "torch" in given and not build_system_named(build.build_system).takes_torch:
+            raise UsageError(f"{recipe.name} is no Python project, so --torch does not apply", "leave it out")
         system, parts = build_system_named(build.build_system), parts_of(recipe.name, build)
         asked.check_layout(target.name, parts, build)
         asked.refuse_reserved(variant.defines, {**system.reserved, **build.reserved})
@@ -218,15 +221,21 @@ def _variant(
     *,
     locked: bool,
 ) -> Variant:
-    python = Path(options["python"]) if options.get("python") else None
+    named = options.get("python", "")
+    python = Path(named) if named and not is_a_version(named) else None
+    if named and not (python or locked):
+        raise UsageError(
+            f"--python {named} is a locked Python, and the toolchain is the machine's", "name an interpreter"
+        )
     variant = Variant(
         version=options.get("version", target.recipe.version),
         backend=target.backend,
         options=asked.resolve_options(target.recipe, table, given),
         build_type=options.get("build_type", "Release"),
         locked=locked,
-        python=interpreter.version_of(python, runs=platform.runs_on_builder) if python else None,
+        python=interpreter.version_of(python, runs=platform.runs_on_builder) if python else named or None,
         interpreter=python,
+        torch=options.get("torch") or None,
         defines=asked.user_defines(table, device, given),
     )
     return device.shown_in(platform.shown_in(variant))

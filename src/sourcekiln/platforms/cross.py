@@ -169,9 +169,7 @@ class Cross(Platform, ABC):
         binaries = {"c": ["cc"], "cpp": ["c++"], "pkg-config": ["pkg-config"], "cmake": ["cmake"]}
         binaries |= {name.lower(): [environment[name]] for name in ("AR", "STRIP", "WINDRES") if name in environment}
         binaries |= {"exe_wrapper": emulating} if emulating else {}
-        binaries |= {
-            each.language.lower(): [each.name] for each in space.device_compilers if each.variable in environment
-        }
+        binaries |= {each.language.lower(): [each.command] for each in space.device_compilers if each.command}
         machine = {"system": self.system.lower(), "cpu_family": self.cpu, "cpu": self.cpu, "endian": "little"}
         sections: dict[str, Mapping[str, object]] = {"binaries": binaries, "host_machine": machine, "properties": {}}
         text = "".join(

@@ -38,6 +38,7 @@ def _verify_script(manifest: Manifest) -> str:
     checks = [
         shlex.join(["smoke_on_device" if smoke.needs_device else "smoke", smoke.name, *smoke.command])
         for smoke in manifest.smoke
+        if not smoke.in_python
     ]
     template = Path(__file__).with_name("verify.sh").read_text()
     return template.replace("@CHECKS@", "\n".join(checks or ["echo 'not run: the recipe has no smoke command'"]))

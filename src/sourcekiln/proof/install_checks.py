@@ -20,12 +20,14 @@ from sourcekiln.install import interpreter
 from sourcekiln.install.prefix import is_system_prefix
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import Manifest, broken_dependencies, compare, read_manifests, with_dependencies
+from sourcekiln.model.options import is_a_version
 from sourcekiln.model.recipe import Smoke, Suite
 from sourcekiln.outputs.bindings import write_wheels
 from sourcekiln.planning.resolve import resolve
 from sourcekiln.planning.session import Session
 from sourcekiln.planning.users_text import UsersText
 from sourcekiln.platforms import platform_of
+from sourcekiln.proof.locked_python import with_wheel
 from sourcekiln.toolchain.machine import ThisMachine
 from sourcekiln.withheld import has_mark
 
@@ -63,7 +65,13 @@ def _found(launcher: Launcher, device: Device) -> Sequence[Found]:
 
 
 def run_programs(
-    run: SmokeRun, folder: Path, programs: Sequence[Smoke], device: Device, *, require_device: bool
+    run: SmokeRun,
+    folder: Path,
+    programs: Sequence[Smoke],
+    device: Device,
+    python: Path | None = None,
+    *,
+    require_device: bool,
 ) -> Iterator[Check]:
     for smoke in programs:
         found = _found(run.launcher, device) if smoke.needs_device else ()
@@ -73,7 +81,8 @@ def run_programs(
             lack = f"{run.launcher.emulator or 'this machine'} has no {device.name} device"
             yield missing_device(smoke.name, lack, required=require_device)
         else:
-            checks = run.run(smoke.name, [folder / smoke.command[0], *smoke.command[1:]])
+            start: Command = [python, "-I"] if python else []
+            checks = run.run(smoke.name, [*start, folder / smoke.command[0], *smoke.command[1:]], traced=not python)
             yield from (remarked(check, software_remark(found)) for check in checks)
     if not programs:
         yield Check("smoke", "not-run", "the recipe has no smoke command")
@@ -113,9 +122,9 @@ def _check_files(prefix: Path, manifest: Manifest) -> Check:
 
 
 def check_install(
-    prefix: Path, manifest: Manifest, python: Path | None, *, require_device: bool, session: Session | None = None
+    prefix: Path, manifest: Manifest, python: str | None, *, require_device: bool, session: Session | None = None
 ) -> list[Check]:
-    """The `session` gives the emulator for another platform's install."""
+    """`python` is an interpreter or a version. The `session` gives that one, and another platform's emulator."""
     device, platform = device_of(manifest), platform_of(manifest)
     own = [prefix / name for name, record in manifest.files.items() if not record.bundled]
     stands_alone = manifest.toolchain == "locked" and platform.bundles_libraries and not is_system_prefix(prefix)
@@ -131,18 +140,26 @@ def check_install(
     run = SmokeRun(prefix, launcher, device_variables(device, launcher), require_device=require_device)
     programs, secret = _with_their_secrets(session, manifest, manifest.smoke)
     checks += secret
-    if programs or not secret:
+    scripts, programs = [each for each in programs if each.in_python], [each for each in programs if not each.in_python]
+    if programs or not (secret or (python and manifest.wheel)):
         checks += run_programs(run, prefix, programs, device, require_device=require_device)
-    checks.append(run.check_libraries(None if stands_alone else shipped))
+        checks.append(run.check_libraries(None if stands_alone else shipped))
     if session and manifest.wheel and not platform.runs_here():
         emulated = platform.emulated_python(session.store, manifest) if launcher.emulator else None
         checks += _check_emulated_bindings(session, emulated, prefix, manifest, require_device=require_device)
+    elif python and session and manifest.wheel and is_a_version(python):
+        with with_wheel(session, prefix, manifest, python) as locked:
+            checks += _check_bindings(run, prefix, manifest, locked, scripts, require_device=require_device)
     elif python:
-        checks += _check_bindings(run, prefix, manifest, python)
+        checks += _check_bindings(run, prefix, manifest, Path(python), scripts, require_device=require_device)
+    else:
+        checks += [Check(each.name, "not-run", "it needs --python") for each in scripts]
     return checks
 
 
-def _check_bindings(run: SmokeRun, prefix: Path, manifest: Manifest, python: Path) -> list[Check]:
+def _check_bindings(
+    run: SmokeRun, prefix: Path, manifest: Manifest, python: Path, scripts: Sequence[Smoke], *, require_device: bool
+) -> list[Check]:
     wheel = manifest.wheel
     if not wheel:
         return [Check("python", "failed", "this install has no bindings; install it with --python")]
@@ -157,6 +174,8 @@ def _check_bindings(run: SmokeRun, prefix: Path, manifest: Manifest, python: Pat
     checks = [Check("python package", "passed", f"{wheel.name} {version}")]
     if wheel.smoke:
         checks += run.run("python", [python, "-I", prefix / wheel.smoke, manifest.backend, ours], traced=False)
+    if scripts:
+        checks += run_programs(run, prefix, scripts, device_of(manifest), python, require_device=require_device)
     return checks
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 from sourcekiln import files, report
 from sourcekiln.accelerators import require_backend
 from sourcekiln.errors import UsageError, nearest, unknown_name
-from sourcekiln.model.options import OPTIONS, Options, usual_build_type
+from sourcekiln.model.options import OPTIONS, Options, is_a_version, usual_build_type
 from sourcekiln.model.validation import convert
 from sourcekiln.settings.schema import ProjectTable, RecipeTable, TargetTable
 
@@ -96,7 +96,7 @@ def anchored(options: Options, folder: Path) -> Options:
         return absolute(value) if value and "://" not in value else value
 
     result = cast(Options, {name: anchor(v) if OPTIONS[name].about.is_path else v for name, v in options.items()})
-    if python := options.get("python"):
+    if (python := options.get("python")) and not is_a_version(python):
         result["python"] = absolute((Path(python).name == python and shutil.which(python)) or python)
     return result
 

@@ -65,7 +65,16 @@ def _build(name: str, version: str, table: RecipeTable, base: Recipe | None, pro
 
     for download, source in table.downloads.items():
         build = replace(build, source=[*parts_of(name, build), *_download(download, source, variant.version)])
-    smoke = own.smoke or table.smoke
+    smoke, scripts = own.smoke or table.smoke, []
+    smokes = [Smoke(smoke[0], tuple(smoke), variant.backend != "cpu")] if smoke else []
+    if (
+        smoke
+        and smoke[0].endswith(".py")
+        and (build.wheel or (table.build_system or build.build_system) == "python")
+        and (project / smoke[0]).is_file()
+    ):
+        scripts, kept = [project / smoke[0]], f"libexec/kiln/{name}/scripts/{Path(smoke[0]).name}"
+        smokes = [replace(smokes[0], command=(kept, *smoke[1:]), in_python=True)]
     return replace(
         build,
         patches=patches_from_tables(name, build.patches, table.skip_patches, table.patches, project),
@@ -87,7 +96,8 @@ def _build(name: str, version: str, table: RecipeTable, base: Recipe | None, pro
         fixed_prefix=build.fixed_prefix or table.fixed_prefix,
         native_cpu=build.native_cpu or table.native_cpu,
         smoke_project=project / table.smoke_project if table.smoke_project else build.smoke_project,
-        smoke=[*build.smoke, *([Smoke(smoke[0], tuple(smoke), variant.backend != "cpu")] if smoke else [])],
+        smoke=[*build.smoke, *smokes],
+        smoke_scripts=[*build.smoke_scripts, *scripts],
     )
 
 

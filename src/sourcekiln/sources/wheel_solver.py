@@ -3,9 +3,7 @@
 pip would judge `python_version < "3.11"` by the Python that runs it, and a build may have another.
 """
 
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from email import message_from_bytes
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import and_
 from pathlib import Path
@@ -20,13 +18,14 @@ from pypi_simple import DistributionPackage
 from resolvelib import AbstractProvider, BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
 from resolvelib.structs import RequirementInformation
 
-from sourcekiln import files, report
+from sourcekiln import files
 from sourcekiln.errors import KilnError, UsageError, first_few
-from sourcekiln.model.source import PyPI
+from sourcekiln.model.source import is_a_wheel_file
 from sourcekiln.redaction import without_secrets
-from sourcekiln.sources.origins import supplier_name
+from sourcekiln.sources.pip_settings import constraints_in
 from sourcekiln.sources.pypi import Index
-from sourcekiln.store.blobs import Store, Transfer
+from sourcekiln.sources.wheel_metadata import Described, describe_wheel
+from sourcekiln.store.blobs import Store
 
 _NEWEST_GLIBC = 28
 _OLD_PLATFORM_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
@@ -54,12 +53,6 @@ class _Choice(NamedTuple):
     offer: _Offer
 
 
-class _Taken(NamedTuple):
-    file_name: str
-    sha256: str
-    requires: list[str]
-
-
 def _supported_tags(python: str, processor: str) -> list[tags.Tag]:
     names = (
         n for minor in range(_NEWEST_GLIBC, 4, -1) for n in (f"manylinux_2_{minor}", _OLD_PLATFORM_NAMES.get(minor))
@@ -80,14 +73,20 @@ def _read(text: str) -> Requirement:
 class _Provider(AbstractProvider[_Need, _Choice, _Name]):
     """What resolvelib asks of an index."""
 
-    def __init__(self, store: Store, python: str, platform: str) -> None:
+    def __init__(
+        self, store: Store, python: str, platform: str, limits: Sequence[str], files_named: Sequence[Path]
+    ) -> None:
         self._store, self._index = store, Index(store)
+        self._index.settings.find_links.extend(map(str, files_named))
+        self._only: dict[str, str] = {canonicalize_name(each.name.partition("-")[0]): each.name for each in files_named}
         processor = {"64": "x86_64"}.get(name := platform.partition("-")[2], name)
         self._fits = {tag: fit for fit, tag in enumerate(reversed(_supported_tags(python, processor)))}
         self._markers = {"python_version": python, "platform_machine": processor, "sys_platform": "linux"}
         self._markers |= dict.fromkeys(("python_full_version", "implementation_version"), f"{python}.99")
         self._offers: dict[str, list[_Offer]] = {}
-        self._taken: dict[str, _Taken] = {}
+        self._taken: dict[str, Described] = {}
+        listed = [line for file in self._index.settings.constraint_files for line in constraints_in(Path(file))]
+        self._limits = list(self.needs([*limits, *(line for line in listed if "@" not in line)], ""))
 
     def identify(self, requirement_or_candidate: _Need | _Choice) -> _Name:
         return requirement_or_candidate.name
@@ -100,7 +99,7 @@ class _Provider(AbstractProvider[_Need, _Choice, _Name]):
         information: Mapping[_Name, Iterator[RequirementInformation[_Need, _Choice]]],
         backtrack_causes: Sequence[RequirementInformation[_Need, _Choice]],
     ) -> tuple[int, _Name]:
-        """The fewest candidates first, since each one that is tried is a download."""
+        """The fewest candidates first, since each one that is tried costs a request."""
         return sum(1 for _ in candidates[identifier]), identifier
 
     def find_matches(
@@ -109,18 +108,22 @@ class _Provider(AbstractProvider[_Need, _Choice, _Name]):
         requirements: Mapping[_Name, Iterator[_Need]],
         incompatibilities: Mapping[_Name, Iterator[_Choice]],
     ) -> list[_Choice]:
-        wanted = reduce(and_, (need.versions for need in requirements[identifier]), SpecifierSet())
-        is_exact = any(each.operator == "==" and "*" not in each.version for each in wanted)
+        wanted = self.allowed(identifier[0], requirements[identifier])
+        is_exact = any(each.operator in ("==", "===") and "*" not in each.version for each in wanted)
         best = {each.version: each for each in self.offers_of(identifier[0]) if is_exact or not each.package.is_yanked}
         allowed = set(wanted.filter(best)) - {choice.offer.version for choice in incompatibilities[identifier]}
         return [_Choice(identifier, best[version]) for version in sorted(allowed, reverse=True)]
+
+    def allowed(self, project: str, needs: Iterable[_Need]) -> SpecifierSet:
+        limits = (each for each in self._limits if each.name[0] == project)
+        return reduce(and_, (each.versions for each in (*needs, *limits)), SpecifierSet())
 
     def is_satisfied_by(self, requirement: _Need, candidate: _Choice) -> bool:
         return requirement.versions.contains(candidate.offer.version, prereleases=True)
 
     def get_dependencies(self, candidate: _Choice) -> list[_Need]:
         project, extra = candidate.name
-        itself = [_Need((project, ""), SpecifierSet(f"=={candidate.offer.version}"))] if extra else []
+        itself = [_Need((project, ""), SpecifierSet(f"==={candidate.offer.version}"))] if extra else []
         return [*itself, *self.needs(self.take(candidate.offer.package).requires, extra)]
 
     def needs(self, texts: Sequence[str], extra: str) -> Iterator[_Need]:
@@ -128,15 +131,25 @@ class _Provider(AbstractProvider[_Need, _Choice, _Name]):
             if requirement.marker and not requirement.marker.evaluate({**self._markers, "extra": extra}):
                 continue
             if requirement.url:
-                raise UsageError(f"the requirement {requirement.name} is a URL, and only the index's wheels are pinned")
+                raise UsageError(
+                    f"the requirement {requirement.name} is a URL",
+                    "name the wheel's file in `build-requires`, or put its folder or page in pip's find-links",
+                )
             for each in sorted({"", *requirement.extras}):
                 yield _Need((canonicalize_name(requirement.name), each), requirement.specifier)
 
     def offers_of(self, project: str) -> list[_Offer]:
         """The newest and best fitting last."""
         if project not in self._offers:
-            offers = filter(None, map(self._offer, self._index.wheels_of(project)))
-            self._offers[project] = sorted(offers, key=lambda offer: offer[:2])
+            wheels = (
+                each
+                for each in self._index.wheels_of(project)
+                if self._only.get(project, each.filename) == each.filename
+            )
+            offers = filter(None, map(self._offer, wheels))
+            self._offers[project] = sorted(
+                offers, key=lambda each: (*each[:2], bool(self._index.file_of(each.package)))
+            )
         return self._offers[project]
 
     def _offer(self, package: DistributionPackage) -> _Offer | None:
@@ -148,32 +161,21 @@ class _Provider(AbstractProvider[_Need, _Choice, _Name]):
         fits = [self._fits[tag] for tag in its_tags if tag in self._fits]
         return _Offer(version, max(fits), package) if runs and fits else None
 
-    def take(self, package: DistributionPackage) -> _Taken:
-        """Into the store."""
-        name, listed = package.filename, package.digests.get("sha256")
-
-        def is_whole(file: Path) -> bool:
-            return zipfile.is_zipfile(file) and listed in (None, files.sha256_of(file))
-
-        if name not in self._taken:
-            with self._store.scratch() as scratch, report.progress(name, "B") as advance:
-                self._index.get(package, Transfer(file := scratch / "wheel", is_whole, advance))
-                self._taken[name] = _Taken(name, sha256 := files.sha256_of(file), _requirements_in(file, name))
-                self._store.keep(file, f"archives/{sha256}", supplier_name(PyPI.of_wheel(name, sha256)))
-        return self._taken[name]
+    def take(self, package: DistributionPackage) -> Described:
+        if package.filename not in self._taken:
+            self._taken[package.filename] = describe_wheel(self._store, self._index, package)
+        return self._taken[package.filename]
 
 
-def _requirements_in(wheel: Path, name: str) -> list[str]:
-    with zipfile.ZipFile(wheel) as archive:
-        found = [each for each in archive.namelist() if each.endswith(".dist-info/METADATA") and each.count("/") == 1]
-        if not found:
-            raise KilnError(f"the index's {name} has no METADATA")
-        return message_from_bytes(archive.read(found[0])).get_all("Requires-Dist", [])
-
-
-def solve(store: Store, requirements: Sequence[str], python: str, platform: str) -> tuple[str, ...]:
-    """Each wheel's file name and hash."""
-    provider = _Provider(store, python, platform)
+def solve(
+    store: Store, requirements: Sequence[str], python: str, platform: str, limits: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """Each wheel's file name and hash. A requirement may be a wheel's path. `limits` narrow what is required anyway."""
+    named = {each: store.project / files.expanded(each) for each in requirements if is_a_wheel_file(each)}
+    if missing := [str(file) for file in named.values() if not file.is_file()]:
+        raise UsageError(f"there is no wheel {missing[0]}")
+    requirements = [named[each].name.partition("-")[0] if each in named else each for each in requirements]
+    provider = _Provider(store, python, platform, limits, list(named.values()))
     try:
         solved = Resolver(provider, BaseReporter()).resolve(list(provider.needs(requirements, "")), _MOST_ROUNDS)
     except ResolutionTooDeep:
@@ -181,13 +183,14 @@ def solve(store: Store, requirements: Sequence[str], python: str, platform: str)
     except ResolutionImpossible as error:
         name = next(iter(error.causes)).requirement.name
         causes = [each for each in error.causes if each.requirement.name == name]
-        wanted = reduce(and_, (each.requirement.versions for each in causes))
+        wanted = provider.allowed(name[0], (each.requirement for each in causes))
         askers = sorted({f"{each.parent.name[0]} {each.parent.offer.version}" for each in causes if each.parent})
         latest = [*dict.fromkeys(str(offer.version) for offer in provider.offers_of(name[0]))][-5:]
         raise KilnError(
             f"the index has no wheel of {name[0]}{wanted} for Python {python}; "
             f"its latest are {', '.join(latest) or 'none'}"
-            + (f"; it is asked for by {first_few(askers)}" if askers else "")
+            + (f"; it is asked for by {first_few(askers)}" if askers else ""),
+            "wheels come from pip's index-url, extra-index-url and find-links, within its constraints",
         ) from None
     taken = [provider.take(choice.offer.package) for (_, extra), choice in solved.mapping.items() if not extra]
     return tuple(sorted((f"{each.file_name} {each.sha256}" for each in taken), key=str.lower))

@@ -74,6 +74,9 @@ class Pins:
         entry = self._entries.get((kind, name))
         return entry if isinstance(entry, kind) else None
 
+    def all_of(self, kind: type[E]) -> list[E]:
+        return [entry for entry in self._entries.values() if isinstance(entry, kind)]
+
     def pinned(
         self, kind: type[E], name: str, resolve: Callable[[], E], fits: Callable[[E], bool] = lambda _: True
     ) -> E:

@@ -110,9 +110,17 @@ def add(call: Call) -> Added:
 
     file = session.settings.source or store.project / "kiln.toml"
     table = {**({"version": found.version} if found.version else {}), "source": found.table, **guessed}
-    heading = f"[{'' if file.name == 'kiln.toml' else 'tool.kiln.'}recipes.{json.dumps(name) if '+' in name else name}]"
-    text = "\n".join([heading, *(f"{key} = {_toml(value)}" for key, value in table.items()), ""])
+    heading = f"{'' if file.name == 'kiln.toml' else 'tool.kiln.'}recipes.{json.dumps(name) if '+' in name else name}"
+    backends = table.pop("backends", {"cpu": {}})
+    assert isinstance(backends, dict)
+    tables = {heading: table} | {
+        f"{heading}.backends.{each}": own for each, own in backends.items() if [*backends] != ["cpu"]
+    }
+    text = "\n".join(
+        f"[{title}]\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in keys.items())
+        for title, keys in tables.items()
+    )
     with user_files.held(file):
         _append(file, text)
-    report.say(f"added to {file}; `kiln install {name}-cpu` builds it")
+    report.say(f"added to {file}; `kiln install {name}-{next(iter(backends))}` builds it")
     return Added(name, file, text)

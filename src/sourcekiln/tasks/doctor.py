@@ -1,13 +1,16 @@
-"""doctor: whether this machine can build a target, and run it."""
+"""doctor: whether this machine can build a target and run it, or whether an environment's packages load."""
 
 import os
 import platform
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 
 from sourcekiln.errors import KilnError, first_few
+from sourcekiln.examining.findings import examine_environment
 from sourcekiln.model.check import Finding
+from sourcekiln.model.options import is_a_version
 from sourcekiln.pipeline import preflight
 from sourcekiln.pipeline.building import holding
 from sourcekiln.pipeline.workspaces import workspace_of
@@ -53,17 +56,21 @@ class Examined(Outcome, frozen=True):
     target: str
     findings: list[Finding]
     machine: dict[str, str | int | None]
+    is_an_environment: bool = False
+    """Then `target` is its interpreter."""
 
     def lines(self) -> Iterator[str]:
         yield self.target
+        width = max([12, *(len(finding.name) for finding in self.findings)])
         for finding in self.findings:
-            yield f"  {finding.status:8} {finding.name:12} {finding.detail}"
+            yield f"  {finding.status:8} {finding.name:{width}} {finding.detail}"
             if finding.remedy:
-                yield f"{'':24}help: {finding.remedy}"
+                yield f"{'':{width + 12}}help: {finding.remedy}"
 
     def failure(self) -> KilnError | None:
         failed = [finding.name for finding in self.findings if finding.status == "failed"]
-        return KilnError(f"{self.target} cannot be built here: {first_few(failed)}") if failed else None
+        verdict = "has broken packages" if self.is_an_environment else "cannot be built here"
+        return KilnError(f"{self.target} {verdict}: {first_few(dict.fromkeys(failed))}") if failed else None
 
 
 def doctor(call: Call) -> Examined:
@@ -73,4 +80,10 @@ def doctor(call: Call) -> Examined:
         "system": platform.platform(),
         "cores": os.cpu_count(),
     }
+    session = call.session
+    if not call.named and (python := session.given.get("python")) and not is_a_version(python):
+        found = list(examine_environment(Path(python), session.options, session.machine))
+        return Examined(
+            python, found or [Finding("packages", "ok", "none has native code")], about, is_an_environment=True
+        )
     return Examined(call.target.name, list(_findings(call)), about)

@@ -132,13 +132,13 @@ def _say_what_changed(call: Call, found: Install) -> None:
         )
 
 
-def _interpreter(call: Call, found: Install) -> Path | None:
+def _interpreter(call: Call, found: Install) -> str | None:
     session = call.session
     request = anchored(cast(Options, found.manifest.request), session.settings.project)
     if session.options.get("trusted_keys") and not is_vouched(session.settings.home, found.prefix, found.manifest):
         request = {}  # a stranger's manifest must not choose the program that is run
     python = session.options_of(found.target, request).get("python")
-    return Path(python) if python and found.manifest.wheel else None
+    return python if python and found.manifest.wheel else None
 
 
 def smoke(call: Call) -> Checked:
@@ -163,8 +163,14 @@ def uninstall(call: Call) -> Uninstalled:
     target, prefix, manifest = found
     removed = take_out(prefix, manifest)
     python = _interpreter(call, found)
-    if python and manifest.wheel and python.exists() and platform_of(manifest).runs_on_builder:
-        interpreter.remove_wheels(python, manifest.wheel, manifest.wheel_version)
+    if (
+        python
+        and manifest.wheel
+        and Path(python).is_absolute()
+        and Path(python).exists()
+        and platform_of(manifest).runs_on_builder
+    ):
+        interpreter.remove_wheels(Path(python), manifest.wheel, manifest.wheel_version)
     if prefix.parent == call.session.settings.project / "install" and not any(prefix.iterdir()):
         prefix.rmdir()
     return Uninstalled(target.name, prefix, removed)

@@ -63,7 +63,11 @@ TASKS: dict[str, Task] = {
         example="--prefix dist/opencv.tar.gz",
         heeds=("prefix", "platform", "version", "options", "cuda_arch", "python", "require_device"),
     ),
-    "doctor": Task("doctor", "Check this machine for a target, without downloading anything.", only_looks=True),
+    "doctor": Task(
+        "doctor",
+        "Check this machine for a target; or, with only --python, that environment's native packages.",
+        only_looks=True,
+    ),
     "explain": Task(
         "explain",
         "explain LOG: name the first real error in any build log, and its cause.",

@@ -73,7 +73,7 @@ def _verify(call: Call, prefix: Path) -> Checked:
     if len(wanted) > 1:
         raise UsageError(f"{prefix} holds {' and '.join(m.target for m in wanted)}", "name the one to verify")
     if wanted:
-        python = Path(call.session.given["python"]) if "python" in call.session.given else None
+        python = call.session.given.get("python")
         checks = check_install(prefix, wanted[0], python, require_device=required, session=call.session)
         checks += run_suites(prefix, wanted[0], call.flags.filter, require_device=required, session=call.session)
         return Checked(wanted[0].target, checks)

@@ -22,6 +22,7 @@ GCC = "13.4"
 HELPER_SPECS = ("bubblewrap", "patchelf")
 _BUILD_TOOLS = ("cmake", "ninja", "ccache", "pkg-config", "make")
 _SHELL_TOOLS = ("bash", "coreutils", "findutils", "gawk", "grep", "sed")
+_RUN_TIME = re.compile("lib(gcc|gomp|stdcxx|zlib)")
 # Recipes that share a prefix must agree on these.
 _SHARED_BY_ALL = re.compile(
     rf"(lib(gcc|gomp|stdcxx|winpthread|zlib)|(gcc|gxx|binutils|ld)_impl|{vendors.SHARED_PACKAGES}).*"
@@ -81,9 +82,12 @@ def shipped_pool(platform: str, specs: Sequence[str], folders: Sequence[Path]) -
 def shared_pins(specs: Sequence[str], platform: str = "linux-64") -> list[Package]:
     """The base lock's choice of compiler and run-time libraries, for a new solve to keep."""
     basic = [spec for spec in specs if _SHARED_BY_ALL.fullmatch(spec_name(spec)) and "=" in spec]
-    pool = shipped_pool(platform, basic, [BASE_LOCKS])
-    packages = closure(pool, [*basic, "cmake"]) if pool and basic else ()
-    return [package for package in packages if _SHARED_BY_ALL.fullmatch(package.name)]
+    pool = shipped_pool(platform, basic, [BASE_LOCKS]) if basic else None
+    if pool:
+        return [package for package in closure(pool, [*basic, "cmake"]) if _SHARED_BY_ALL.fullmatch(package.name)]
+    # With another compiler, the libraries that end up in a prefix must still be the same.
+    pool = shipped_pool(platform, base_specs(platform), [BASE_LOCKS]) if basic else None
+    return [package for package in closure(pool, ["cmake"]) if _RUN_TIME.fullmatch(package.name)] if pool else []
 
 
 def select_packages(

@@ -83,9 +83,6 @@ def with_wrappers(
         environment[variable] = names[0]
     for variable in (space.layout.other_names.keys() & environment.keys()) - _NAMES.keys():
         scripts[space.layout.other_names[variable]] = f'#!/bin/sh\nexec {shlex.quote(environment[variable])} "$@"\n'
-    for each in space.device_compilers:
-        if each.variable in environment:
-            scripts[each.name], environment[each.variable] = each.wrapper(space), each.name
     for name, script in scripts.items():
         files.write_script(space.real(WRAPPERS) / name, script)
     environment["PATH"] = f"{space.seen(WRAPPERS)}{os.pathsep}{environment['PATH']}"

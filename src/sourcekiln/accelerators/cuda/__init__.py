@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sourcekiln.accelerators.cuda import advice, arm, definitions, driver, needs, nvcc, probe
+from sourcekiln.accelerators.cuda import advice, arm, definitions, driver, examining, home, needs, nvcc, probe, pytorch
 from sourcekiln.accelerators.cuda.architectures import parse_architectures
 from sourcekiln.accelerators.cuda.configured import check_device_code
 from sourcekiln.accelerators.cuda.device_code import architectures_in, check_architectures
@@ -21,6 +21,7 @@ from sourcekiln.model.cmake_meanings import Draft
 from sourcekiln.model.cuda import Architectures, Cuda, release
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.manifest import Manifest
+from sourcekiln.model.native_package import NativePackage
 from sourcekiln.model.options import Options
 from sourcekiln.model.recipe import Build, Recipe, Value, Variant
 from sourcekiln.model.workspace import Workspace
@@ -125,12 +126,38 @@ class Nvidia(Device):
         if variant.cross:
             arm.lay_out_toolkit(space)
 
-    def prepare(self, variant: Variant, space: Workspace) -> Workspace:
+    def prepare(self, variant: Variant, build: Build, space: Workspace) -> Workspace:
         """The old FindCUDA would pick another nvcc. Unlike a definition, a variable reaches nested projects too."""
         space = arm.with_toolkit(space) if variant.cross else space
-        own = space.environment.get("CUDACXX")
-        found = {"CUDA_NVCC_EXECUTABLE": own, "CUDA_BIN_PATH": Path(own).parent.as_posix()} if own else {}
-        return space.extended(found)
+        if not (own := space.environment.get("CUDACXX")):
+            return space
+        space = space.extended({"CUDA_NVCC_EXECUTABLE": own, "CUDA_BIN_PATH": Path(own).parent.as_posix()})
+        return home.with_home(space, self._architectures) if home.overrules(build) else space
+
+    def notes_on_build(self, space: Workspace) -> Iterator[str]:
+        return home.notes_on_kept(space)
+
+    def demands_of_torch(self, wheels: Sequence[str], options: Options) -> Options:
+        torch = next(name.split("-")[1] for name in wheels if name.startswith("torch-"))
+        release = pytorch.require_fitting(torch, pytorch.release_of(wheels), options.get("cuda"))
+        return {} if options.get("toolchain") == "system" else {"cuda": release}
+
+    def with_python_packages(self, space: Workspace, site: Path, seen_at: str) -> Workspace:
+        return pytorch.with_nvidias_wheels(space, site, seen_at)
+
+    def torch_preamble(self) -> str:
+        return pytorch.preamble(self.cuda)
+
+    def guess_backend(self, top: Path, script: str) -> dict[str, object] | None:
+        return pytorch.guess_backend(top, script)
+
+    def examine(self, package: NativePackage, options: Options, machine: Machine) -> Iterator[Finding]:
+        found, listed = machine.probe(driver.cuda_driver), options.get("cuda_arch")
+        if not listed:
+            return examining.examine(package, found.cards if found else (), found)
+        wanted = parse_architectures(listed, found.cards if found else ())
+        cards = [driver.Card(wanted.card_names.get(each, ""), each) for each in wanted.architectures.capabilities()]
+        return examining.examine(package, cards, None)
 
     def dll_folders(self, space: Workspace) -> list[Path]:
         homes = [space.programs["nvcc"].parents[1], *nvcc.cudnn_home()] if "nvcc" in space.programs else []
@@ -148,7 +175,7 @@ class Nvidia(Device):
         return check_architectures(paths, self._architectures)
 
     def how_to_get_its_code(self) -> str:
-        return "have the project follow CMAKE_CUDA_ARCHITECTURES"
+        return "switch CUDA on in the project, and have it call the nvcc that CUDACXX names"
 
     def with_device(self, space: Workspace) -> Workspace:
         """The driver is the one thing of the machine's that a kernel needs, and it suits any C library."""
@@ -169,7 +196,7 @@ class Nvidia(Device):
         return _IGNORED | (_FOR_THE_MACHINES_TOOLKIT if locked and is_the_backend else {})
 
     def with_compiler(self, space: Workspace) -> Workspace:
-        return nvcc.with_nvcc(space, self._architectures.for_nvcc())
+        return nvcc.with_nvcc(space)
 
     def filled_in(self, name: str, value: str) -> str:
         return definitions.with_architectures(name, value, self.cuda)

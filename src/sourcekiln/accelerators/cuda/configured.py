@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sourcekiln import report
+from sourcekiln.accelerators.cuda.home import overrules
 from sourcekiln.accelerators.gate import Configured
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.cuda import Architectures
@@ -36,7 +37,7 @@ def check_device_code(configured: Configured, wanted: Architectures) -> None:
         switches = configured.switches_off("CUDA|GPU")
         if switches or not any(map(_RUNS_A_SCRIPT.search, commands)):
             raise configured.without("CUDA", "it would compile no kernel", switches)
-    elif found := _architectures(compiles):
+    elif not overrules(configured.build) and (found := _architectures(compiles)):
         _compare(configured.target.name, wanted, found, configured.settings())
 
 

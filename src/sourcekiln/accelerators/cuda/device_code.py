@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from sourcekiln.binaries import elf
 from sourcekiln.model.check import Check
 from sourcekiln.model.cuda import Architectures
 
@@ -16,12 +17,19 @@ _PTX, _MACHINE_CODE = 1, 2
 _BINARY_STARTS = (b"\x7fELF", b"!<ar", b"MZ")
 
 
+def span_of_kernels(path: Path) -> tuple[int, int] | None:
+    """Where nvcc has put the code. A file without such a section may still hold some as data."""
+    spans = elf.spans(path, (b".nv_fatbin", b"__nv_relfatbin"))
+    return (min(start for start, _ in spans), max(end for _, end in spans)) if spans else None
+
+
 def _entries(path: Path) -> Iterator[tuple[int, int, str]]:
     with path.open("rb") as stream:
         if not stream.read(4).startswith(_BINARY_STARTS):
             return
         with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            start = content.find(_FATBIN_START)
+            first, last = span_of_kernels(path) or (0, len(content))
+            start = content.find(_FATBIN_START, first, last)
             while 0 <= start <= len(content) - _FATBIN.size:
                 position = start + _FATBIN.size
                 end = min(position + _FATBIN.unpack_from(content, start)[0], len(content))
@@ -31,7 +39,7 @@ def _entries(path: Path) -> Iterator[tuple[int, int, str]]:
                         break
                     yield kind, architecture, "".join(each for flag, each in _LETTERS.items() if flags & flag)[:1]
                     position += header_size + code_size
-                start = content.find(_FATBIN_START, start + _FATBIN.size)
+                start = content.find(_FATBIN_START, max(start + _FATBIN.size, min(position, end)), last)
 
 
 def architectures_in(paths: Iterable[Path]) -> Architectures:

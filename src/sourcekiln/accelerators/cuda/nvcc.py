@@ -1,9 +1,7 @@
 """nvcc: where a workspace has it, and how build systems and editors are to call it."""
 
 import os
-import shlex
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,28 +10,15 @@ from sourcekiln import files
 from sourcekiln.model.recipe import TOOLCHAIN
 from sourcekiln.model.workspace import DeviceCompiler, Workspace
 
-_WRAPPER = """\
-#!/bin/sh
-case " $* " in
-  *" -arch"* | *" -gencode"* | *" --gpu-architecture"* | *" --generate-code"*) ;;
-  *) set -- "$@" {architectures} ;;
-esac
-exec {compiler} "$@"
-"""
 _ASSUMED_BY_CLANG = ("curand_mtgp32_kernel.h", "texture_fetch_functions.h")
 """It includes these in every CUDA file, and a toolkit may lack them."""
 
 
 class Nvcc(DeviceCompiler):
-    language, endings, name, variable = "CUDA", ("cu",), "nvcc", "CUDACXX"
+    language, endings = "CUDA", ("cu",)
 
-    def __init__(self, architectures: Sequence[str]) -> None:
-        self._architectures = architectures
-
-    def wrapper(self, space: Workspace) -> str:
-        nvcc, host = space.environment[self.variable], space.environment["CUDAHOSTCXX"]
-        command = [*filter(None, [space.ccache]), nvcc, "-ccbin", host]
-        return _WRAPPER.format(compiler=shlex.join(command), architectures=shlex.join(self._architectures))
+    def __init__(self, program: str | None, command: str | None = None) -> None:
+        self.program, self.command = program, command
 
     def flags_for_clang(self, space: Workspace, program: Path | None, scratch: Path) -> list[str]:
         toolkit = program.parents[1] if program else Path("/usr/local/cuda")
@@ -59,7 +44,7 @@ def cudnn_home() -> list[Path]:
     return [Path(os.environ["CUDNN_PATH"])] if os.environ.get("CUDNN_PATH") else []
 
 
-def with_nvcc(space: Workspace, architectures: Sequence[str]) -> Workspace:
+def with_nvcc(space: Workspace) -> Workspace:
     # Or else the name of a temporary file gets into the object.
     variables, searched = {"CUDAFLAGS": "--objdir-as-tempdir"}, []
     if space.toolchain and (targets := list(space.toolchain.glob("targets/*"))):
@@ -73,4 +58,6 @@ def with_nvcc(space: Workspace, architectures: Sequence[str]) -> Workspace:
     if space.toolchain or "nvcc" in space.programs:
         variables["CUDAHOSTCXX"] = space.environment["CXX"]
     variables["CMAKE_PREFIX_PATH"] = os.pathsep.join([space.environment["CMAKE_PREFIX_PATH"], *searched])
-    return replace(space.extended(variables), device_compilers=[*space.device_compilers, Nvcc(architectures)])
+    return replace(
+        space.extended(variables), device_compilers=[*space.device_compilers, Nvcc(variables.get("CUDACXX"))]
+    )

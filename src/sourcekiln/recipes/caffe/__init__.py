@@ -142,6 +142,7 @@ def _build(variant: Variant) -> Build:
         harmless_paths=["bin/*", "lib/libcaffe*", "python/caffe/_caffe.so"],  # log messages name their source file
         public_packages=[*_HEADERS, *optional, *(_CUDA_HEADERS if cuda else ()), *(["cudnn"] if cudnn else [])],
         opened_libraries=["libcudnn_*.so.8", "libnvrtc.so.??", "libnvrtc-builtins.so.??.?"] if cudnn else [],
+        follows_architectures=True,
         smoke_project=_HERE / "smoke",
         smoke=[
             Smoke("caffe", ("libexec/kiln/caffe/caffe-smoke", variant.backend)),

@@ -87,6 +87,7 @@ def _build(variant: Variant) -> Build:
         after_install=[steps.add_eigens_cmake_package] if variant.locked else [],
         public_packages=["eigen", *(["libprotobuf"] if options["protobuf"] else [])],
         opened_libraries=["libcudnn_*.so.8"] if variant.backend == "cudnn" else [],
+        follows_architectures=True,
         smoke_project=_HERE / "smoke",
         smoke=[Smoke("eddl", ("libexec/kiln/eddl/eddl-smoke", variant.backend))],
         native_cpu=bool(options["hpc"]),

@@ -60,6 +60,7 @@ def _build(variant: Variant) -> Build:
         after_install=[steps.build_pygpu] if variant.python else [],
         device_code=False,  # its kernels are compiled at run time
         opened_libraries=_OPENED[variant.backend],
+        follows_architectures=True,
         smoke_project=_HERE / "smoke",
         smoke=[Smoke("libgpuarray", ("libexec/kiln/libgpuarray/libgpuarray-smoke", variant.backend))],
         wheel=wheel,

@@ -175,6 +175,7 @@ def _build(variant: Variant) -> Build:
             "lib/libshm*",
         ],  # errors name their source file
         opened_libraries=["libnvrtc-builtins.so.??.?", "libcudnn_*.so.9"] if variant.cuda else [],
+        follows_architectures=True,
         smoke_project=_HERE / "smoke",
         smoke=[Smoke("libtorch", ("libexec/kiln/libtorch/libtorch-smoke", variant.backend, *onednn))],
         summary={"left out": ", ".join((*_LEFT_OUT, *_NOT_USED))},

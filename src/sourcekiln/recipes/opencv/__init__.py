@@ -163,6 +163,7 @@ def _build(variant: Variant) -> Build:
             *([] if variant.platform == "win-64" else [steps.add_run_path_to_pkg_config]),
         ],
         opened_libraries=opened,
+        follows_architectures=True,
         smoke_project=_HERE / "smoke",
         smoke=[Smoke("opencv", (_SMOKE, variant.backend)), *([_ON_VULKAN] if variant.backend == "vulkan" else [])],
         summary={
