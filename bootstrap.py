@@ -43,9 +43,13 @@ def main() -> int:
     stamp = ENVIRONMENT / "installed-from"
     wanted = hashlib.sha256((CHECKOUT / "pyproject.toml").read_bytes() + bytes(CHECKOUT)).hexdigest()
     if not stamp.exists() or stamp.read_text() != wanted:
-        print(f"installing sourcekiln in {ENVIRONMENT}", file=sys.stderr)
-        if status := subprocess.call([*make_environment(), "install", "--quiet", "--editable", f"{CHECKOUT}[dev]"]):
-            return status
+        if sys.stderr.isatty():
+            print(f"installing sourcekiln in {ENVIRONMENT}", file=sys.stderr)
+        command = [*make_environment(), "install", "--editable", f"{CHECKOUT}[dev]"]
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        if done.returncode:
+            sys.stderr.buffer.write(done.stdout)
+            return done.returncode
         stamp.write_text(wanted)
     os.environ["PATH"] = os.pathsep.join([str(PROGRAMS), *os.get_exec_path()])
     try:

@@ -51,7 +51,7 @@ def torch_extension(folder: Path) -> Figures:
 
     kiln("edit", *asked)
     environment = os.environ | _for_pip(folder, python, conda.install(session.store, plan.toolchain.packages))
-    command = [python, "-m", "pip", "wheel", "--no-build-isolation", "--no-deps", "."]
+    command = [str(python), "-m", "pip", "wheel", "--no-build-isolation", "--no-deps", "."]
     pips = cost_of(partial(run, *command, cwd=folder / "edits" / _TARGET, env=environment))
     return {
         "pip wheel --no-build-isolation": f"{pips.wall:.0f} s, {pips.cpu:.0f} s of CPU",

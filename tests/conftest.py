@@ -12,6 +12,7 @@ import pytest
 from client import DEMO, Project, Repository
 from filelock import FileLock
 from hypothesis import settings
+from package_index import PackageIndex
 from platformdirs import user_cache_path
 from server import Server
 
@@ -72,6 +73,14 @@ def server():
     with Server() as running:
         yield running
         running.shutdown()
+
+
+@pytest.fixture
+def index(project, server):
+    index = PackageIndex(server)
+    index.upload_installed("pip", "setuptools", "wheel")
+    project.env |= {"PIP_INDEX_URL": index.url, "KILN_NETWORK": "mirrors"}
+    return index
 
 
 @pytest.fixture

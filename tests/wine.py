@@ -1,4 +1,4 @@
-"""Windows Python under Wine takes a recipe from fetch to smoke: python tests/wine.py FOLDER
+"""Windows Python under Wine takes a recipe from fetch to smoke: python tests/wine.py FOLDER [CHECK ...]
 
 It needs wine, uv and micromamba, and keeps what it installs in FOLDER. It is too slow to be one of the tests.
 """
@@ -13,7 +13,7 @@ import tomllib
 from pathlib import Path
 
 import psutil
-from client import CHECKOUT, cmake, output_of, sha256, tarball, write_tree
+from client import CHECKOUT, PROGRAMS, cmake, output_of, sha256, tarball, write_tree
 
 FOLDER = Path(sys.argv[1]).resolve()
 PYTHON, PACKAGES, PROJECT = FOLDER / "python", FOLDER / "packages", FOLDER / "my project"
@@ -127,6 +127,14 @@ def the_deadline_stops_a_build():
     ]
 
 
+def real_opencv_passes_configure_and_its_gate():
+    """Linux fetches its source, since the solver does not load in Wine."""
+    output_of(PROGRAMS / "kiln", "vendor", "opencv-cpu", "--platform", "win-64", "--network", "mirrors", cwd=PROJECT)
+    work = json.loads(kiln("configure", "plan", "opencv-cpu", "--json").splitlines()[-1])["work"]
+    summary = Path(wine("winepath", work).strip(), "logs/configure.log").read_text(errors="replace")
+    assert re.search(r"Baseline: +SSE", summary) and re.search(r"Dispatched code generation:.*AVX2", summary)
+
+
 def built_in_recipes_plan_or_refuse():
     assert re.search(r"system cc: .*gcc", kiln("plan", "opencv-cpu"))
     assert "separate branch" in kiln("plan", "caffe-cpu", status=2)
@@ -143,6 +151,9 @@ if __name__ == "__main__":
         which_reads_dlls,
         the_deadline_stops_a_build,
         built_in_recipes_plan_or_refuse,
+        real_opencv_passes_configure_and_its_gate,
     ):
+        if sys.argv[2:] and check.__name__ not in sys.argv[2:]:
+            continue
         check()
         print("passed:", check.__name__.replace("_", " "), flush=True)

@@ -5,13 +5,13 @@ from invoke import Context, task
 from sourcekiln import api
 from sourcekiln.invoke import collection
 
-ns = collection()
+ns = collection(targets=["greeter-*", "checksum-*"])
 
 
-@task
+@task(pre=[ns["install"]])
 def greet(context: Context) -> None:
     """A task of this project's own: build what is stale, then run the result."""
-    subprocess.run([api.install().prefix / "bin/greet"], check=True)
+    subprocess.run([api.plan().prefix / "bin/greet"], check=True)
 
 
 ns.add_task(greet)

@@ -32,6 +32,7 @@ from sourcekiln.tasks.import_line import Imported
 from sourcekiln.tasks.installed import Uninstalled
 from sourcekiln.tasks.lock import Locked
 from sourcekiln.tasks.matrix import Lists, Matrix
+from sourcekiln.tasks.outdated import Outdated
 from sourcekiln.tasks.package import Packaged
 from sourcekiln.tasks.relocate import Relocated
 from sourcekiln.tasks.reproduce import Reproduced
@@ -153,6 +154,11 @@ def ide(target: str | None = None, *, output: _File = None, **options: Unpack[_A
 def lock(target: str | None = None, *, update: bool = False, check: bool = False, **options: Unpack[_All]) -> Locked:
     """Resolve moving names into kiln.lock."""
     return _run(Locked, "lock", target, options, update=update, check=check)
+
+
+def outdated(target: str | None = None, **options: Unpack[_All]) -> Outdated:
+    """List the sources and packages that have a newer release, and change nothing."""
+    return _run(Outdated, "outdated", target, options)
 
 
 def vendor(target: str | None = None, *, packages: bool = False, **options: Unpack[_All]) -> Vendored:

@@ -3,7 +3,7 @@
 import inspect
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -24,31 +24,36 @@ class _OurTask(Task[Any]):
     """Told apart by its type, since a task of the user's may have the same name."""
 
 
-def collection() -> Collection:
-    """Options may follow any task or stand after `--`. Either way they count for the whole chain."""
+def collection(targets: Sequence[str] | None = None) -> Collection:
+    """Options may follow any task or stand after `--`. Either way they count for the whole chain.
+
+    `targets` are the names or wildcards of those to offer; by default, all.
+    """
     start = Path(sys._getframe(1).f_globals.get("__file__", "tasks.py")).resolve().parent
     drivers: dict[tuple[str, ...], Driver] = {}
     tasks = Collection()
     for name in TASKS:
-        tasks.add_task(_task(name, start, drivers))
+        tasks.add_task(_task(name, start, drivers, [targets] if isinstance(targets, str) else targets))
     return tasks
 
 
-def _task(name: str, start: Path, drivers: dict[tuple[str, ...], Driver]) -> Task[Any]:
+def _task(name: str, start: Path, drivers: dict[tuple[str, ...], Driver], only: Sequence[str] | None) -> Task[Any]:
     def run(context: Context, values: Mapping[str, Any]) -> None:
         chain, typed = _typed_words(getattr(context, "remainder", ""))
-        # Keyword arguments are news only when the caller is Python and not the command line.
-        words = (*typed, *([] if name in chain else _as_words(values)))
-        if words not in drivers:
+        # Keyword arguments that the line lacks come from Python, as in pre=[call(install, target=...)].
+        own = list(_as_words(values))
+        is_typed = name in chain and set(own) <= set(typed)
+        words = tuple(typed if is_typed or not own else own)
+        if (key := (name, *words) if name not in chain else words) not in drivers:
             invocation = parse(words, Path.cwd(), [name, *chain])
             if invocation.tasks:
                 raise UsageError(f"the task {invocation.tasks[0]} must stand before `--`")
             require_flags_used(invocation.flags, [name, *chain])
-            drivers[words] = Driver(invocation, start, Path.cwd())
+            drivers[key] = Driver(invocation, start, Path.cwd(), only)
         if context.config.run.dry:
-            drivers[words].rehearse(name)
+            drivers[key].rehearse(name)
         else:
-            drivers[words].run(name)
+            drivers[key].run(name)
 
     def body(context: Context, **values: Any) -> None:
         if status := exit_status(lambda: run(context, values)):
@@ -82,13 +87,14 @@ def _typed_words(remainder: str) -> tuple[list[str], list[str]]:
     """Our tasks on the command line, and the words meant for them.
 
     Invoke gives a flag only to the task before it, and loses the quoting of what follows `--`.
+    On a line with none of ours, that is for the user's own task.
     """
     program = _running_program()
     if not program:
         return [], shlex.split(remainder)
     called = [(program.collection[parsed.name], parsed) for parsed in program.tasks]
     ours = [(task.name, parsed.as_kwargs) for task, parsed in called if isinstance(task, _OurTask)]
-    rest = program.argv[program.argv.index("--") + 1 :] if "--" in program.argv else []
+    rest = program.argv[program.argv.index("--") + 1 :] if "--" in program.argv and ours else []
     return [name for name, _ in ours], [*(word for _, values in ours for word in _as_words(values)), *rest]
 
 

@@ -3,7 +3,6 @@
 People paste passwords into URLs unescaped, so a URL may have several readings. Only what is public in all is shown.
 """
 
-import os
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -178,4 +177,4 @@ def masked(text: str, more: Collection[str] = ()) -> str:
 
 
 def masked_bytes(line: bytes) -> bytes:
-    return os.fsencode(masked(os.fsdecode(line))) if _known else line
+    return masked(line.decode(errors="surrogateescape")).encode(errors="surrogateescape") if _known else line

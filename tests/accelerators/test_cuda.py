@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from client import CHECKOUT, DEMO, cmake
+from client import CHECKOUT, DEMO, cmake, output_of
 
 from sourcekiln import UsageError
 from sourcekiln.accelerators.cuda import driver as nvidia
@@ -296,3 +296,11 @@ def test_a_definition_that_the_backend_depends_on_cannot_be_overridden(bare_proj
 def test_only_nvidias_libraries_keep_their_names_in_a_wheel():
     theirs = ["libcudart.so.12", "libcublasLt.so.13", "libcudnn_ops.so.9", "libnppc.so.13", "libnvrtc-builtins.so.13.0"]
     assert list(filter(vendors.is_a_toolkits, [*theirs, "libcurl.so.4", "libcups.so.2"])) == theirs
+
+
+def test_a_driver_that_does_not_start_is_not_taken_for_no_card(bare_project, tmp_path, host_compiler):
+    for code, status, said in ((803, 2, "upgrade without a reboot"), (100, 0, "no NVIDIA card was found")):
+        driver = f"int cuInit(int flags) {{ return {code}; }}"
+        output_of("cc", "-xc", "-", "-shared", "-o", tmp_path / "libcuda.so.1", input=driver)
+        assert said in bare_project.kiln("plan", "opencv-cuda", status=status, LD_LIBRARY_PATH=tmp_path).stderr
+        bare_project.kiln("plan", "opencv-cuda", "--cuda-arch", "6.1", LD_LIBRARY_PATH=tmp_path)

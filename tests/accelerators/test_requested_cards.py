@@ -24,6 +24,7 @@ def sm(number):
         ("80 90", "", f"{sm(80)} {sm('90a')}", f"{sm(80)} {sm('90a')}", "a.cu: 80 90a"),
         ("86", "", f"{sm(80)} {sm('90a')}", sm(86), ""),
         ("75 80", "", sm(80), sm(80), "a.cu: 80"),
+        ("86", "", "-std c++17", f"-std=c++20 {sm(86)}", ""),
         ("86", "", "-ptx -arch=compute_75", "-ptx -arch=compute_75", ""),
     ],
 )
@@ -33,6 +34,8 @@ def test_the_request_overrules_a_list_but_not_a_kernels_need(tmp_path, code, ptx
     for mark, text in words.items():
         script = script.replace(mark, text)
     (tmp_path / "kept").touch()
-    said = output_of("sh", "-c", script, "nvcc", "-DA=b *", "my dir/a.cu", *given.split(), cwd=tmp_path)
+    said = output_of(
+        "sh", "-c", f"KILN_LEAST_CXX=20\n{script}", "nvcc", "-DA=b *", "my dir/a.cu", *given.split(), cwd=tmp_path
+    )
     assert said.split("|")[:-1] == ["-DA=b *", "my dir/a.cu", *passed.split()]
     assert (tmp_path / "kept").read_text().strip() == kept

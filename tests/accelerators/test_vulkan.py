@@ -1,6 +1,7 @@
 """Vulkan, with its locked tools, and on lavapipe where the machine has it."""
 
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -110,3 +111,24 @@ def test_opencvs_check_fails_when_the_layer_runs_on_the_cpu(tmp_path, host_compi
 )
 def test_an_opencv_that_would_not_use_it_is_refused(bare_project, arguments, said):
     assert said in bare_project.kiln("plan", "opencv-vulkan", *arguments, status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_suite_neither_passes_without_its_device_nor_hides_a_failure(project, lavapipe):
+    tests = """
+enable_testing()
+add_test(NAME device COMMAND tool)
+add_test(NAME bug COMMAND sh -c "echo VK_ERROR_INCOMPATIBLE_DRIVER; echo Assertion failed; exit 1")"""
+    files = {**PROJECT, "CMakeLists.txt": PROJECT["CMakeLists.txt"] + tests}
+    project.demo(files, backends={"vulkan": {"defines": {"WITH_VULKAN": True, "USES": 1}}})
+    test = partial(project.checks, "test", "demo-vulkan", status=1)
+    assert "--sandbox off" in test(**lavapipe)["device"]["detail"]
+    for variables, status in ((lavapipe, "passed"), (NO_DRIVER, "failed")):
+        checks = test("--sandbox", "off", **variables)
+        assert (checks["device"]["status"], checks["bug"]["status"]) == (status, "failed")
+
+
+@pytest.mark.slow
+def test_a_stack_in_which_nothing_calls_vulkan_fails(project):
+    project.demo(backends={"vulkan": {"device-code": False}})
+    assert project.checks("smoke", "demo-vulkan", status=1)["vulkan code"]["status"] == "failed"

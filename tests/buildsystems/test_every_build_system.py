@@ -1,7 +1,9 @@
 """Every build system gives what CMake gives."""
 
+import tomllib
+
 import pytest
-from client import output_of, write_tree
+from client import cmake, output_of, write_tree
 from small_projects import AUTOTOOLS, CMAKE, HAND_WRITTEN, MAKE, MESON, USER
 
 from sourcekiln.authoring.guessing import guess_recipe
@@ -115,6 +117,21 @@ def test_add_pins_an_archive_and_a_repository(project, repository, tmp_path):
 
 def test_add_takes_debians_build_system_where_its_patches_touch_another(tmp_path):
     both = write_tree(tmp_path, AUTOTOOLS | CMAKE | {"debian/rules": "%:\n\tdh $@\n"})
-    assert guess_recipe(both, [])["build-system"] == "cmake"
+    assert guess_recipe(both, {})["build-system"] == "cmake"
     write_tree(both, {"debian/patches/fix": "--- a/CMakeLists.txt\n+++ b/CMakeLists.txt\n"})
-    assert guess_recipe(both, [])["build-system"] == "autotools"
+    assert guess_recipe(both, {})["build-system"] == "autotools"
+
+
+@pytest.mark.parametrize(
+    ("body", "guessed"),
+    [
+        ("find_package(OpenCV 4 REQUIRED core)", {"depends": ["opencv"]}),
+        ("find_package(Torch REQUIRED)", {"depends": ["libtorch"]}),
+        ("find_package(Vulkan REQUIRED)", {"backends": {"vulkan": {}}}),
+        ("if(FAST)\nfind_package(Vulkan REQUIRED)\nendif()\nfind_package(OpenCV)", {}),
+    ],
+)
+def test_add_notices_a_recipe_or_a_device_that_the_project_requires(bare_project, body, guessed):
+    bare_project.write({"app/CMakeLists.txt": cmake(body)})
+    table = tomllib.loads(bare_project.kiln("add", "app").stdout)["recipes"]["app"]
+    assert {key: table[key] for key in ("depends", "backends") if key in table} == guessed

@@ -8,7 +8,6 @@ import zipfile
 import pytest
 from client import DEMO, cmake, output_of, tarball, write_tree
 from installer.sources import WheelFile
-from package_index import PackageIndex
 
 from sourcekiln.authoring.guessing import guess_recipe
 from sourcekiln.binaries import elf
@@ -58,14 +57,6 @@ def by_cmake(source, text, languages="C"):
 
 
 @pytest.fixture
-def index(project, server):
-    index = PackageIndex(server)
-    index.upload_installed("pip", "setuptools")
-    project.env |= {"PIP_INDEX_URL": index.url, "KILN_NETWORK": "mirrors"}
-    return index
-
-
-@pytest.fixture
 def python(tmp_path):
     venv.create(tmp_path / "venv", symlinks=True)
     return tmp_path / "venv/bin/python"
@@ -94,6 +85,7 @@ def test_an_sdist_becomes_a_wheel_that_carries_its_dependency(project, index, py
     (wheel,) = project.json("package", "mini-cpu", "--wheel", "--python", python)["files"]
     with WheelFile.open(wheel) as source:
         source.validate_record()
+        assert "pkg:pypi/mini@1.0" in source.read_dist_info("sboms/sourcekiln.cdx.json")
         assert (source.distribution, source.version.partition("+")[0]) == ("mini_lib", "1.0")
     assert project.checks("smoke", "mini-cpu")["import mini"]["status"] == "passed"
     assert project.json("install", "mini-cpu", "--python", python, "--network", "off")["ran"] == []
@@ -190,7 +182,7 @@ def test_the_machines_toolchain_builds_with_the_named_python(project, index, pyt
     ],
 )
 def test_add_tells_a_python_project_from_a_library_with_bindings(tmp_path, files, guessed):
-    assert guess_recipe(write_tree(tmp_path, files), []) == guessed
+    assert guess_recipe(write_tree(tmp_path, files), {}) == guessed
 
 
 @pytest.mark.slow

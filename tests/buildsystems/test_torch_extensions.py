@@ -6,7 +6,6 @@ import zipfile
 
 import pytest
 from client import output_of, write_tree
-from package_index import PackageIndex
 
 from sourcekiln.authoring.guessing import guess_recipe
 from sourcekiln.binaries import elf
@@ -25,6 +24,7 @@ std::string c10_finish(std::ostringstream *text) { std::string whole = text->str
 """
 EXTENSION = """\
 #include <Python.h>
+static_assert(__cplusplus >= 202002);
 #include <sstream>
 std::string c10_finish(std::ostringstream *text);
 static PyObject *say(PyObject *, PyObject *) {
@@ -39,17 +39,9 @@ PyMODINIT_FUNC PyInit_ext() { return PyModule_Create(&module); }
 HELPER = """\
 import os, setuptools
 def CppExtension(name, sources):
-    return setuptools.Extension(name, sources, libraries=["c10"], library_dirs=[os.path.dirname(__file__) + "/../lib"])
+    linking = {"libraries": ["c10"], "library_dirs": [os.path.dirname(__file__) + "/../lib"]}
+    return setuptools.Extension(name, sources, extra_compile_args=["-std=c++17"], **linking)
 """
-
-
-@pytest.fixture
-def index(project, server):
-    index = PackageIndex(server)
-    index.upload_installed("pip", "setuptools")
-    index.upload_made_up("wheel", "1")
-    project.env |= {"PIP_INDEX_URL": index.url, "KILN_NETWORK": "mirrors"}
-    return index
 
 
 def environment(project, folder, torch):
@@ -60,7 +52,7 @@ def environment(project, folder, torch):
 
 def test_add_finds_the_backends_the_libraries_and_the_switch(tmp_path):
     write_tree(tmp_path, {"setup.py": SETUP, "a.cu": "#include <nvjpeg.h>\n"})
-    assert guess_recipe(tmp_path, []) == {
+    assert guess_recipe(tmp_path, {}) == {
         "build-system": "python",
         "build-requires": ["torch"],
         "env": {"EXT_FORCE_BUILD": "TRUE"},
@@ -92,6 +84,7 @@ def test_the_wheel_requires_its_torch_and_shares_its_cxx_runtime(project, index,
     output_of("c++", "-xc++", "-", "-shared", "-fPIC", "-o", tmp_path / "libc10.so", input=C10)
     files = {
         "torch/__init__.py": "import ctypes\nctypes.CDLL(__path__[0] + '/lib/libc10.so')\nclass cuda: pass",
+        "torch/include/ATen/ATen.h": "#if 0\n#error C++20 is required\n#endif\n",
         "torch/utils/cpp_extension.py": HELPER,
         "torch/lib/libc10.so": (tmp_path / "libc10.so").read_bytes(),
     }

@@ -117,3 +117,29 @@ def test_env_is_quoted_for_each_shell(project, tmp_path, shell, script):
     lines = project.kiln("env", "--shell", shell).stdout
     environment = os.environ | {"LINES_OF_ENV": lines, "CMAKE_PREFIX_PATH": "/before", "HOME": str(tmp_path)}
     assert output_of(shell, "-c", script, env=environment) == f"{prefix}:/before"
+
+
+@pytest.mark.slow
+def test_the_sbom_identifies_what_was_compiled_and_what_was_patched(project, tmp_path):
+    files = {
+        "LICENSE": "Boost Software License - Version 1.0\n",
+        "third/zlib/inflate.c": "int inflate;",
+        "third/zlib/zlib.h": '#define ZLIB_VERSION "1.2.11"\n',
+        "third/zlib-ng/inflate.c": "",
+        "third/zlib-ng/zlib.h.in": '#define ZLIBNG_VERSION "2.2.1"\n',
+        "third/libpng/pngrutil.c": "",
+        "third/libpng/png.h": '#define PNG_LIBPNG_VER_STRING "1.6.37"\n',
+        "CMakeLists.txt": DEMO["CMakeLists.txt"].replace("demo.c)", "demo.c third/zlib/inflate.c)"),
+    }
+    project.demo(DEMO | files, cpe="acme:demo", patches=["my fix.patch"])
+    project.write({"my fix.patch": FIX})
+    sbom = (unpacked(packed(project), tmp_path / "out") / "sbom.cdx.json").read_text()
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom) is None
+    found = {each["name"]: each for each in json.loads(sbom)["components"]}
+    assert {
+        name: (each["cpe"].rstrip(":*"), each["licenses"][0]["license"]["name"]) for name, each in found.items()
+    } == {
+        "demo": ("cpe:2.3:a:acme:demo:1.0", "BSL-1.0"),
+        "zlib": ("cpe:2.3:a:zlib:zlib:1.2.11", "Zlib"),
+    }
+    assert "my fix.patch" in found["demo"]["pedigree"]["notes"]

@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from client import DEMO, FIX, cmake, tarball
+from client import DEMO, FIX, cmake, tarball, write_tree
 
 from sourcekiln.commands import jobs
 from sourcekiln.store.tree import list_folder
@@ -89,6 +89,8 @@ def test_jobs_follow_the_limit_of_any_cgroup_above(tmp_path, monkeypatch):
     monkeypatch.setattr(jobs, "_MEMBERSHIP", tmp_path / "self")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     assert jobs.default_jobs(0.5) == 3
+    write_tree(tmp_path, {"cpu/outer/cpu.cfs_quota_us": "100000", "cpu/outer/cpu.cfs_period_us": "50000"})
+    assert jobs.default_jobs(0.5) == 2
 
 
 @pytest.mark.slow

@@ -59,6 +59,7 @@ def other_values(plan):
         "reads": [here],
         "expect": [Expect("config.h", "A")],
         "smoke_project": CHECKOUT / "examples/project/greeter",
+        "smoke_scripts": [here],
         "smoke": [Smoke("a", ("bin/a",))],
         "suites": [Suite(("bin/a",))],
         "wheel": Wheel("a", "1", "python/a", "3.11"),

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from client import data_project
 
 from sourcekiln import KilnError, UsageError, Variant, api
 from sourcekiln.accelerators import device_for
@@ -101,3 +102,11 @@ def test_a_platform_with_no_shipped_lock_is_solved_once(plan_on, bare_project, s
     assert compiler in [package.name for package in first.toolchain.packages]
     assert f"conda-forge/{platform}/" in Path(bare_project.root, "kiln.lock").read_text()
     assert plan_on(platform, "demo-cpu").key("build") == first.key("build")
+
+
+@pytest.mark.slow
+def test_a_build_with_the_machines_tools_knows_windows_processor_and_has_a_home(project, host_compiler):
+    project.demo(data_project("a", 'message(FATAL_ERROR "$ENV{PROCESSOR_ARCHITECTURE} in $ENV{USERPROFILE}")'))
+    windows = {"PROCESSOR_ARCHITECTURE": "AMD64", "USERPROFILE": "mine"}
+    said = project.kiln("configure", "--toolchain", "system", status=1, **windows).stderr
+    assert "AMD64 in" in said and "/tmp" in said and "mine" not in said

@@ -19,6 +19,7 @@ from sourcekiln.sources import debian_archive, debian_signature, pypi
 from sourcekiln.sources.assemble import assemble
 from sourcekiln.sources.debian_index import compare_versions
 from sourcekiln.sources.identity import source_identity
+from sourcekiln.sources.newer import newer_than
 from sourcekiln.sources.pinning import pin_source
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
@@ -71,6 +72,7 @@ def upload(server, version, files, archive="debian", signer="trusted", suite="st
 
 
 def build(store, origin):
+    store.listings.clear()  # as in a new run
     pinned = pin_source(store, Pins(store.project, store.home), [Part("demo", [origin])], [])
     shutil.rmtree(store.project / "tree", ignore_errors=True)
     assemble(store, pinned, [], store.project / "tree")
@@ -191,3 +193,19 @@ def test_the_indexs_password_goes_to_its_own_host_alone(store, server):
         build(store, PyPI("demo", "2.0"))
         other.shutdown()
     assert [headers.get("Authorization") for _, headers in other.requests] == [None]
+
+
+def test_a_security_update_is_found_and_each_list_is_read_once(store, server):
+    upload(server, "1.0-1", QUILT)
+    (pinned,) = pin_source(store, Pins(store.project, store.home), [Part("demo", [Debian("demo", "stable")])], [])
+    upload(server, "1.0-1+deb12u1", QUILT, suite="stable-security")
+    moved = {"/debian/dists/stable/": "/debian-security/dists/stable-security/"}
+    server.files = {name.replace(*next(iter(moved.items()))): content for name, content in server.files.items()}
+    assert list(newer_than(store, pinned)) == [("1.0-1", "1.0-1+deb12u1", True)]
+    assert sum(path.startswith("/debian/") and path.endswith("Sources.xz") for path, _ in server.requests) == 1
+
+
+def test_a_release_that_has_ended_comes_from_its_archive_under_mirrors_too(store, server):
+    upload(server, "1.0-1", QUILT, "old", suite="bullseye")
+    server.files = {name.replace("stable", "bullseye"): content for name, content in server.files.items()}
+    assert debian_archive.find_release(store, Debian("demo", "bullseye")).version == "1.0-1"

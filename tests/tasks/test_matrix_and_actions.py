@@ -6,8 +6,15 @@ import subprocess
 
 import pytest
 import yaml
-from client import CHECKOUT, DEMO, PROGRAMS, cmake, output_of
+from client import CHECKOUT, DEMO, PROGRAMS, cmake, data_project, output_of
+from workflows import caller, run_workflow
 
+from sourcekiln.store.blobs import Store
+from sourcekiln.store.pins import Pins
+from sourcekiln.toolchain import conda
+from sourcekiln.toolchain.packages import select_packages
+
+LEFTOVERS = shutil.ignore_patterns("install", ".nox", "kiln.lock")
 GITHUB = CHECKOUT / ".github"
 DEFINITIONS = sorted(GITHUB.glob("*/**/*.yml"))
 
@@ -69,10 +76,11 @@ def test_under_actions_there_are_groups_annotations_and_a_summary(project, tmp_p
 def test_actions_are_pinned_and_no_expression_reaches_a_shell(file):
     definition = yaml.safe_load(file.read_text())
     jobs = definition["jobs"].values() if "jobs" in definition else [definition["runs"]]
-    for step in (step for job in jobs for step in job["steps"]):
+    for step in (step for job in jobs for step in job.get("steps", ())):
         assert "${{" not in step.get("run", "")
         assert re.fullmatch(r"\./.*|.*@[0-9a-f]{40}", step.get("uses", "./"))
-    assert "runs" in definition or definition["permissions"] == {"contents": "read"}
+    given = [job.get("permissions", definition.get("permissions")) for job in definition.get("jobs", {}).values()]
+    assert all(each == {"contents": "read"} for each in given[:-1] or given)  # the last may have its caller's
 
 
 def test_zizmor_finds_nothing():
@@ -94,7 +102,7 @@ def test_the_action_builds_and_keeps_its_arguments_as_text(project, tmp_path, na
         "RUNNER_OS": "Linux",
         "RUNNER_ARCH": "X64",
         "TARGET": "demo-cpu",
-        "ARGUMENTS": f"\n-D\r\nDEMO_WORD={word}\n",
+        "ARGUMENTS": f"\n-D\r\nDEMO_WORD={word}\n--wheel\n--junit=checks.xml",
         "DEADLINE": "9m",
         "GITHUB_OUTPUT": str(tmp_path / "outputs"),
         "GITHUB_ENV": os.devnull,
@@ -109,8 +117,68 @@ def test_the_action_builds_and_keeps_its_arguments_as_text(project, tmp_path, na
 
 @pytest.mark.slow
 def test_the_example_project_works_from_outside(project):
-    shutil.copytree(
-        CHECKOUT / "examples/project", project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("install")
-    )
+    shutil.copytree(CHECKOUT / "examples/project", project.root, dirs_exist_ok=True, ignore=LEFTOVERS)
     project.run("nox", "-s", "greeter-cpu")
-    assert project.run("invoke", "greet").stdout == "Good morning!\n"
+    assert project.run("invoke", "greet", "--", "-k", "mine").stdout == "Good morning!\n"
+    assert "opencv" not in project.run("nox", "-l").stdout + project.run("invoke", "targets").stdout
+    assert "do not offer opencv-cpu" in project.run("invoke", "plan", "--target", "opencv-cpu", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_session_of_ones_own_gets_the_wheel_and_the_variables(project, index):
+    shutil.copytree(CHECKOUT / "examples/project", project.root, dirs_exist_ok=True, ignore=LEFTOVERS)
+    session = """
+@nox.session(reuse_venv=True)
+def mine(session):
+    install(session, "checksum-cpu")
+    install(session, "greeter-cpu")
+    session.run("python", "-c", "import checksum, os; os.system('greet'); print(checksum.adler32(b'a'))")
+"""
+    project.write({"noxfile.py": (project.root / "noxfile.py").read_text() + session})
+    first, second = (project.run("nox", "-s", "mine") for _ in range(2))
+    assert first.stdout == second.stdout == "Good morning!\n6422626\n"
+    assert "build" not in second.stderr and "urllib3" not in first.stderr
+
+
+@pytest.mark.slow
+def test_our_tasks_come_before_ones_own_with_their_own_targets(project):
+    project.recipes(a={"files": data_project("a")}, b={"files": data_project("b")})
+    own = """
+from invoke import call, task
+@task(pre=[call(ns["install"], target="a-cpu"), call(ns["install"], target="b-cpu")])
+def mine(context): pass
+ns.add_task(mine)
+"""
+    project.write({"tasks.py": (project.root / "tasks.py").read_text() + own})
+    project.run("invoke", "mine")
+    assert sorted(path.name for path in (project.root / "install").iterdir()) == ["a-cpu", "b-cpu"]
+
+
+def test_pythons_and_torches_multiply_only_what_they_change(bare_project):
+    extension = {"files": {}, "build-system": "python", "build-requires": ["torch"], "backends": {"cuda": {}}}
+    bare_project.recipes(plain={"files": {}}, ext=extension)
+    found = rows(bare_project, "plain-cpu", "opencv-cpu", "ext-cuda", "--pythons", "3.11,3.12", "--torches", "2.8,2.9")
+    assert [row["recipe"] for row in found] == ["plain", *["opencv"] * 2, *["ext"] * 4]
+    assert [found[-1][name] for name in ("python", "torch", "cuda")] == ["3.12", "2.9", ""]
+    assert "changes none" in bare_project.kiln("matrix", "plain-cpu", "--torches", "2.9", status=2).stderr
+
+
+@pytest.mark.slow
+def test_another_repository_calls_the_workflow_and_a_second_run_compiles_nothing(project, tmp_path, namespaces):
+    store = Store(project.home, project.root, "mirrors", conda_mirror=os.environ.get("KILN_CONDA_MIRROR"))
+    act = conda.install(
+        store, select_packages(store, Pins(project.root, project.home), "linux-64", ["act=0.2.87", "jq"])
+    )
+    project.env["PATH"] += f":{act / 'bin'}"
+    example = CHECKOUT / "examples/project/checksum"
+    files = {f"checksum/{file.name}": file.read_text() for file in example.iterdir() if file.is_file()}
+    files["kiln.toml"] = '[recipes.checksum]\nsource = { path = "checksum" }\nbuild-system = "python"\n'
+    repository = caller(tmp_path / "caller", files, targets="checksum-cpu", pythons="3.11", attest=True)
+    kept, environment = tmp_path / "kept", project.env | {"KILN_NETWORK": "mirrors"}
+    assert "checksum-cpu: build" in run_workflow(act / "bin/act", repository, kept, environment)
+    (wheel,) = (kept / "artifacts/dist").glob("checksum-*-cp311-*.whl")
+    assert wheel.name in (kept / "attested").read_text()
+    for folder in (kept / "artifacts", project.home / "work", project.home / "ccache"):
+        shutil.rmtree(folder)
+    assert "checksum-cpu: build" not in run_workflow(act / "bin/act", repository, kept, environment)
+    assert wheel.exists() and len(list((kept / "cache").iterdir())) == 1

@@ -6,7 +6,7 @@ inputs:
     description: Such as opencv-cuda.
     required: true
   arguments:
-    description: More of kiln's options, one word a line, such as --cuda-arch=8.6.
+    description: More of kiln's options, one word a line, such as --cuda-arch=8.6 or --python=3.12.
     default: ""
   project:
     description: The folder that holds kiln.toml.
@@ -22,29 +22,30 @@ outputs:
   package:
     description: The archive.
     value: ${{ steps.build.outputs.package }}
+  wheel:
+    description: The wheel, if the target has one.
+    value: ${{ steps.build.outputs.wheel }}
 
 runs:
   using: composite
   steps:
-    - uses: astral-sh/setup-uv@68559e99cc807c1eb7e9238fd43a15bba460eec2 # v10.3.3
-      with:
-        enable-cache: false
-        ignore-empty-workdir: true
-    - id: plan
+    - id: prepare
       name: Install sourcekiln
       shell: bash
       working-directory: ${{ inputs.project }}
       env:
         TARGET: ${{ inputs.target }}
         ARGUMENTS: ${{ inputs.arguments }}
-      run: bash "$GITHUB_ACTION_PATH/steps.sh" plan
+      run: |
+        bash "$GITHUB_ACTION_PATH/install.sh"
+        bash "$GITHUB_ACTION_PATH/steps.sh" prepare
     - uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
       with:
-        path: ${{ steps.plan.outputs.cache }}
-        key: ${{ steps.plan.outputs.key }}-${{ github.run_id }}-${{ github.run_attempt }}
+        path: ${{ steps.prepare.outputs.cache }}
+        key: ${{ steps.prepare.outputs.key }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: |
-          ${{ steps.plan.outputs.key }}-
-          ${{ steps.plan.outputs.any-key }}-
+          ${{ steps.prepare.outputs.key }}-
+          ${{ steps.prepare.outputs.any-key }}-
     - id: build
       name: Build, prove and pack
       shell: bash
@@ -55,8 +56,8 @@ runs:
         DEADLINE: ${{ inputs.deadline }}
       run: bash "$GITHUB_ACTION_PATH/steps.sh" build
     # Also after a failure or the deadline: the next run then goes on from there.
-    - if: ${{ !cancelled() && steps.plan.outcome == 'success' }}
+    - if: ${{ !cancelled() && steps.prepare.outcome == 'success' && steps.build.outputs.compiled != 'false' }}
       uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
       with:
-        path: ${{ steps.plan.outputs.cache }}
-        key: ${{ steps.plan.outputs.key }}-${{ github.run_id }}-${{ github.run_attempt }}
+        path: ${{ steps.prepare.outputs.cache }}
+        key: ${{ steps.prepare.outputs.key }}-${{ github.run_id }}-${{ github.run_attempt }}

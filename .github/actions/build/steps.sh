@@ -1,41 +1,28 @@
 #!/usr/bin/env bash
-# The action's two shell steps. What the user wrote arrives in variables, and stays text.
+# The action's steps before and after the cache is restored. What the user wrote arrives in variables, and stays text.
 set -euo pipefail
 
-environment="$RUNNER_TEMP/sourcekiln"
-programs="$environment/bin"
+programs="$RUNNER_TEMP/sourcekiln/bin"
+[ "$RUNNER_OS" != Windows ] || programs="$RUNNER_TEMP/sourcekiln/Scripts"
 export KILN_HOME="${KILN_HOME:-$RUNNER_TEMP/kiln}"
-case "$RUNNER_OS-$RUNNER_ARCH" in
-  Linux-X64) platform=linux-64 ;;
-  Linux-ARM64) platform=linux-aarch64 ;;
-  macOS-X64) platform=osx-64 ;;
-  macOS-ARM64) platform=osx-arm64 ;;
-  *) platform=win-64 programs="$environment/Scripts" ;;
-esac
+finished="$RUNNER_TEMP/kiln-finished"
 
-words=("--target=$TARGET")
+words=("--target=$TARGET") for_wheel=("--target=$TARGET") previous=
 while IFS= read -r word; do
   word=${word%$'\r'}
-  [ -z "$word" ] || words+=("$word")
+  [ -z "$word" ] || [ "$word" = --wheel ] || words+=("$word")
+  case "$word" in
+    "" | --wheel | --smoke-only | --junit | --junit=*) ;;
+    *) [ "$previous" = --junit ] || for_wheel+=("$word") ;;
+  esac
+  previous=$word
 done <<<"$ARGUMENTS"
 
-# Prints an expression over `results`, which holds kiln's JSON lines by task.
-pick() {
-  "$programs/python" -c "import json, sys; results = {r['task']: r for r in map(json.loads, sys.stdin)}; print($1)"
-}
-
-if [ "$1" = plan ]; then
-  uv venv --quiet --allow-existing --python '>=3.11' "$environment"
-  uv pip install --quiet --python "$environment" "$GITHUB_ACTION_PATH/../../.."
-  if [[ "$ARGUMENTS" == *--platform* ]]; then
-    [ "$platform" != linux-64 ] || words+=(--cross)
-  else
-    [ "$platform" = linux-64 ] || words+=("--platform=$platform")
-  fi
-  key=$("$programs/kiln" matrix "${words[@]}" --json | pick "results['matrix']['include'][0]['cache-key']")
-  printf 'key=%s\nany-key=%s\ncache=%s\n' "$key" "${key%-*}" "$KILN_HOME/ccache" >>"$GITHUB_OUTPUT"
+if [ "$1" = prepare ]; then
+  name=$("$programs/python" -Ic 'import hashlib, sys; print(hashlib.sha256(ascii(sys.argv).encode()).hexdigest()[:16])' "$PWD" "${words[@]}")
+  any="kiln-${TARGET//[^A-Za-z0-9+_-]/_}-$RUNNER_OS-$RUNNER_ARCH"
+  printf 'key=%s\nany-key=%s\ncache<<END\n%s\n%s\nEND\n' "$any-$name" "$any" "$KILN_HOME/ccache" "$finished" >>"$GITHUB_OUTPUT"
   printf 'KILN_HOME=%s\n' "$KILN_HOME" >>"$GITHUB_ENV"
-  printf '%s\n' "$programs" >>"$GITHUB_PATH"
   exit
 fi
 
@@ -46,8 +33,32 @@ if [ "$RUNNER_OS" = Linux ] && ! unshare --user --map-root-user --mount --net tr
     echo KILN_WORK_ROOT=/kiln >>"$GITHUB_ENV"
   fi
 fi
+mkdir -p "$finished"
+if [ -z "${KILN_BINARY_CACHE:-}" ] && ! grep -qs binary-cache kiln.toml pyproject.toml; then
+  export KILN_BINARY_CACHE="$finished"
+fi
+started="$RUNNER_TEMP/kiln-started"
+[ -e "$started" ] || touch "$started"
 results=$("$programs/kiln" install smoke package "${words[@]}" "--deadline=$DEADLINE" --json)
+
+# Prints an expression over `results`, which holds kiln's JSON lines by task.
+pick() {
+  "$programs/python" -Ic "import json, sys; results = {r['task']: r for r in map(json.loads, sys.stdin)}; print($1)" <<<"$results"
+}
+compiled=$(pick "json.dumps(any(step.split()[0] == 'build' for step in results['install']['ran']))")
 {
-  echo "prefix=$(pick "results['install']['prefix']" <<<"$results")"
-  echo "package=$(pick "results['package']['files'][0]" <<<"$results")"
+  echo "compiled=$compiled"
+  echo "prefix=$(pick "results['install']['prefix']")"
+  echo "package=$(pick "results['package']['files'][0]")"
 } >>"$GITHUB_OUTPUT"
+if [ "$(pick "results['package']['has_wheel']")" = True ]; then
+  results=$("$programs/kiln" package --wheel "${for_wheel[@]}" --json)
+  echo "wheel=$(pick "results['package']['files'][0]")" >>"$GITHUB_OUTPUT"
+fi
+# A repository has 10 GB of cache for all its jobs, so what this build has not used is dropped.
+if [ "$compiled" = true ] && [ "$KILN_HOME" = "$RUNNER_TEMP/kiln" ] && [ -d "$KILN_HOME/ccache" ]; then
+  find "$KILN_HOME/ccache" -type f ! -newer "$started" -delete
+fi
+if [ "$compiled" = true ]; then
+  find "$finished" -type f -mtime +30 -delete
+fi

@@ -28,6 +28,7 @@ def _devices() -> list[Found]:
 
 class OpenCl(Device):
     name = "OpenCL"
+    required_by = r"find_package\s*\(\s*OpenCL\b[^)]*REQUIRED|dependency\('OpenCL'(?![^)]*required)"
     signs_of_absence = "CL_(PLATFORM|DEVICE)_NOT_FOUND"
     variables = "OCL_ICD_.*|OPENCV_OPENCL_DEVICE"
     device_files = ("dri", "kfd", "nvidia*")

@@ -60,6 +60,8 @@ class Device(ABC):
     """The one that `check_toolchain` tries."""
     headline_packages: ClassVar[tuple[str, ...]] = ()
     """Those whose versions `plan` shows."""
+    required_by: ClassVar[str] = ""
+    """For `kiln add`: a regular expression for the build files of a project that cannot do without it."""
     no_code: ClassVar[str] = ""
     """What `which` says of binaries that have no device's code."""
 
@@ -173,6 +175,10 @@ class Device(ABC):
 
     def check_binaries(self, paths: Iterable[Path]) -> Check | None:
         """Whether installed files hold the device's code. None where that does not apply."""
+        return None
+
+    def check_stack(self, paths: Iterable[Path]) -> Check | None:
+        """The same for all files of the prefix, where the recipe itself has no such code."""
         return None
 
     def how_to_get_its_code(self) -> str:

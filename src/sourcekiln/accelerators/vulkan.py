@@ -1,6 +1,7 @@
 """Vulkan, which serves every maker's cards. Its kernels are SPIR-V, which the driver compiles for its own."""
 
 import mmap
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from sourcekiln import files, process
+from sourcekiln import files, process, report
 from sourcekiln.accelerators.gate import Configured
 from sourcekiln.accelerators.protocol import Device, Found
 from sourcekiln.checks.smoke import clean_environment
@@ -44,9 +45,11 @@ def _devices(*variables: tuple[str, str]) -> list[Found]:
     """As a smoke program would find them."""
     with TemporaryDirectory() as scratch, suppress(KilnError):
         environment = clean_environment(Path(scratch)) | dict(variables)
-        said = process.capture([sys.executable, "-ISc", _LIST_DEVICES], env=environment, timeout=_SECONDS).stdout
-        listed = re.findall(r"(?m)^device (\d+) (.*)", files.text_of(said))
-        return [Found(name, is_software=kind == _CPU_TYPE) for kind, name in listed]
+        done = process.capture([sys.executable, "-ISc", _LIST_DEVICES], env=environment, timeout=_SECONDS)
+        listed = re.findall(r"(?m)^device (\d+) (.*)", files.text_of(done.stdout))
+        if listed or done.returncode >= 0:
+            return [Found(name, is_software=kind == _CPU_TYPE) for kind, name in listed]
+    report.note("one of this machine's Vulkan drivers crashes or hangs; VK_DRIVER_FILES chooses another")
     return []
 
 
@@ -66,6 +69,7 @@ class Vulkan(Device):
     signs_of_absence = r"(?i)ERROR_?(INCOMPATIBLE_?DRIVER|INITIALIZATION_?FAILED)|no (vulkan|physical) devices?"
     variables = r"VK_\w+|MESA_VK_\w+|DRI_PRIME|XDG_(RUNTIME_DIR|(DATA|CONFIG)_(HOME|DIRS))"
     device_files = ("dri", "nvidia*")
+    required_by = r"find_package\s*\(\s*Vulkan\b[^)]*REQUIRED|dependency\('vulkan'(?![^)]*required)"
     headline_packages = ("libvulkan-headers", "shaderc")
 
     def found_on(self, machine: Machine) -> Sequence[Found]:
@@ -91,6 +95,18 @@ class Vulkan(Device):
         if calling := [path.name for path in paths if _calls_vulkan(path)]:
             return Check("vulkan code", "passed", f"it is called by {first_few(calling, 3)}")
         return Check("vulkan code", "failed", "asked for Vulkan, but no binary calls it")
+
+    def check_stack(self, paths: Iterable[Path]) -> Check:
+        return self.check_binaries(path for path in paths if not re.match("(lib)?vulkan", path.name))
+
+    def run_variables(self) -> dict[str, str]:
+        """A check runs in a folder of its own."""
+        return {
+            name: os.pathsep.join(str(Path(each).absolute()) for each in value.split(os.pathsep) if each)
+            if re.fullmatch(r"VK_\w*(FILES|FILENAMES|PATH)", name)
+            else value
+            for name, value in super().run_variables().items()
+        }
 
     def code_in(self, binaries: Sequence[Path]) -> str:
         return self.name if any(_calls_vulkan(path) for path in binaries if "libvulkan" not in path.name) else ""

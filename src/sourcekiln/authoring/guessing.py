@@ -1,10 +1,11 @@
 """What a recipe for a source tree needs, as far as its files show. Only `kiln add` guesses."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sourcekiln import report
+from sourcekiln.accelerators import every_kind
 from sourcekiln.buildsystems import NAMES, build_system_named
 from sourcekiln.buildsystems.autotools import needs_autoreconf
 from sourcekiln.errors import KilnError, first_few
@@ -109,6 +110,11 @@ def _is_required(spellings: str, text: str) -> bool:
     return bool(re.search("|".join(asked), text, re.MULTILINE))
 
 
+def _spellings(recipe: str, package: str) -> str:
+    usual = _LIBRARIES.get(recipe, f"(?i:(lib)?{re.escape(recipe.removeprefix('lib'))}\\d?)")
+    return f"{usual}|{re.escape(package)}" if package else usual
+
+
 def _without_switched_off(text: str) -> str:
     """Less the blocks of CMake that begin at the margin and depend on an option that is off by default."""
     for option in re.findall(r'(?i)\boption\s*\(\s*(\w+)\s+"[^"]*"\s+OFF\s*\)', text):
@@ -116,8 +122,8 @@ def _without_switched_off(text: str) -> str:
     return text
 
 
-def guess_recipe(top: Path, own_recipes: Sequence[str]) -> dict[str, object]:
-    """The keys besides `source`. A library that the project has a recipe for is taken from there."""
+def guess_recipe(top: Path, recipes: Mapping[str, str]) -> dict[str, object]:
+    """The keys besides `source`. A library is taken from one of the `recipes`, each given with its CMake package."""
     system, folder, keys = _find_project(top)
     names = [*build_system_named(system).project_files, *(_BUILD_FILES[2:] if system == "autotools" else ())]
     names += _BUILD_FILES[:2] if build_system_named(system).claims(folder) else ()  # it runs these in turn
@@ -128,17 +134,20 @@ def guess_recipe(top: Path, own_recipes: Sequence[str]) -> dict[str, object]:
     text = _without_switched_off(text)
     tools = _TOOLS | (_FOR_AUTORECONF if system == "autotools" and needs_autoreconf(folder) else {})
     packages = [package for package, sign in tools.items() if package != system and re.search(sign, text)]
-    depends = [
-        name
-        for name in own_recipes
-        if _is_required(_LIBRARIES.get(name, f"(?i:(lib)?{re.escape(name.removeprefix('lib'))})"), text)
-    ]
+    depends = [name for name, package in recipes.items() if _is_required(_spellings(name, package), text)]
     packages += [
         name for name, spellings in _LIBRARIES.items() if name not in depends and _is_required(spellings, text)
+    ]
+    if "torch" in keys.get("build-requires", ()):  # type: ignore[operator]  # an extension takes the wheel's
+        depends = [name for name in depends if recipes[name] != "Torch"]
+    outside_any_if = re.sub(r"(?msi)^if\b.*?^endif", "", text)
+    devices = [
+        each.name.lower() for each in every_kind() if each.required_by and re.search(each.required_by, outside_any_if)
     ]
     guessed = {
         "build-system": system,
         "folder": folder.relative_to(top).as_posix(),
+        "backends": {name: {} for name in devices[:1]},
         **keys,
         "depends": depends,
         "packages": packages,

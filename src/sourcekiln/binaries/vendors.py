@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-DRIVER = re.compile(r"lib(cuda|nvcuvid|nvidia-.*)\.so(\.\d+)*")
+DRIVER = re.compile(r"lib(cuda|dxcore|nvcuvid|nvidia-.*)\.so(\.\d+)*")
 _TOOLKIT = re.compile(r"lib(cu(dart|blas|fft|rand|solver|sparse|dnn|pti)|npp|nv(rtc|JitLink|ToolsExt))[\w-]*\.so.*")
 SHARED_PACKAGES = "cuda-"
 """Begins the names of those that all recipes in a prefix must agree on."""

@@ -89,7 +89,11 @@ class Python(BuildSystem):
             return {}
         wanted = dict.fromkeys([*requires, *(["torch"] if keys else [])])
         return keys | {
-            "build-requires": [each for each in wanted if not re.search(rf"(?<!\S){re.escape(each)}\b(?!-)", declared)]
+            "build-requires": [
+                each
+                for each in wanted
+                if each == "torch" or not re.search(rf"(?<!\S){re.escape(each)}\b(?!-)", declared)
+            ]
         }
 
     def claims(self, folder: Path) -> bool:
@@ -168,7 +172,7 @@ class Python(BuildSystem):
         first, last = (flags, []) if plan.variant.build_type == "Release" else ([], flags)
         if python_torch.pinned_torch(plan):
             site = python_environment.folder_of(plan.home, plan.tools) / python_environment.SITE
-            space = python_torch.with_compilers_own_runtime(space)
+            space = python_torch.with_its_standard(python_torch.with_compilers_own_runtime(space), site)
             space = plan.device.with_python_packages(space, site, space.seen(_site_of(plan)))
         space = with_wrappers(space, first, last, plan.build.env)
         variables = {"PIP_NO_INDEX": "1", "PYTHONNOUSERSITE": "1", "PYTHONUNBUFFERED": "1"}

@@ -13,6 +13,7 @@ from sourcekiln.model.recipe import TOOLCHAIN
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.plan import Plan
 from sourcekiln.sources.wheels import version_among
+from sourcekiln.toolchain.wrappers import LEAST_STANDARD
 
 GCC = "11.4"
 """An extension runs on the machine's C++ runtime, as torch does. This one asks no more of it than RHEL 9 has."""
@@ -68,6 +69,13 @@ def with_compilers_own_runtime(space: Workspace) -> Workspace:
         return space
     folder = space.seen(TOOLCHAIN / own.parent.relative_to(space.toolchain))
     return space.extended({"LDFLAGS": f"-L{folder} {space.environment['LDFLAGS']}"})
+
+
+def with_its_standard(space: Workspace, site: Path) -> Workspace:
+    """Many an extension names the C++ that torch had when it was written."""
+    header = site / "torch/include/ATen/ATen.h"
+    needed = re.search(r"#\s*error C\+\+(\d\d)", header.read_text(errors="replace")) if header.is_file() else None
+    return space.extended({LEAST_STANDARD: needed[1]}) if needed else space
 
 
 def guess_extension(top: Path, script: str) -> dict[str, object]:

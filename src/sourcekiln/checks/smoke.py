@@ -19,6 +19,7 @@ from typing import Any
 from sourcekiln import process
 from sourcekiln.binaries import elf
 from sourcekiln.checks.launching import Launcher
+from sourcekiln.checks.output import Output
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.check import Check
 
@@ -70,7 +71,7 @@ class SmokeRun:
     def _run(self, name: str, command: Sequence[str | Path], *, traced: bool) -> list[Check]:
         checks: list[Check] = []
         of_the_launcher: deque[str] = deque(maxlen=_MOST_CHECKS)
-        tail: deque[str] = deque(maxlen=4)
+        output = Output()
 
         def read(line: str) -> None:
             if "kiln-check " in line and (found := _REPORT.search(line)):
@@ -80,7 +81,7 @@ class SmokeRun:
             elif self.launcher.is_own_line(line):
                 of_the_launcher.append(line)
             elif line:
-                tail.append(line[:_LONGEST_DETAIL])
+                output.add(line)
 
         with TemporaryDirectory(prefix="kiln-smoke-") as folder:
             scratch = Path(folder)
@@ -89,12 +90,12 @@ class SmokeRun:
             try:
                 code = process.stream(started, cwd=scratch, env=environment, on_line=read, timeout=TIME_LIMIT)
             except KilnError as error:
-                return [Check(name, "failed", error.message)]
+                return [Check(name, "failed", "\n".join([error.message, *output.excerpt()]))]
             self._loaded.update(self.launcher.loaded(Path(command[0]), self._prefix, scratch, of_the_launcher))
         if code and not any(check.status == "failed" for check in checks):
             ending = f"exit status {code}" if code > 0 else str(signal.strsignal(-code))
-            checks.append(Check(name, "failed", ": ".join(filter(None, [ending, "\n".join(tail)]))))
-        return checks or [Check(name, "passed", tail[-1].strip()[:200] if tail else "")]
+            checks.append(Check(name, "failed", ": ".join(filter(None, [ending, "\n".join(output.excerpt())]))))
+        return checks or [Check(name, "passed", output.last.strip()[:200])]
 
     def _reported(self, status: Any, title: str, detail: str) -> Check:
         title, detail = title[:_LONGEST_DETAIL], detail[:_LONGEST_DETAIL]

@@ -24,7 +24,12 @@ def available_memory() -> int:
     return min([psutil.virtual_memory().available, *limits])
 
 
+def _old_period() -> int:
+    return max((int(period) for (period,) in _cgroup_limits("cpu.cfs_period_us", "cpu.cfs_period_us")), default=100_000)
+
+
 def default_jobs(gigabytes_per_job: float) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [-(-int(quota) // int(period)) for quota, period in _cgroup_limits("cpu.max", "cpu.max")]
+    quotas += [-(-int(quota) // _old_period()) for (quota,) in _cgroup_limits("cpu.cfs_quota_us", "cpu.cfs_quota_us")]
     return max(1, min(cores, *quotas, int(available_memory() / 10**9 / gigabytes_per_job)))

@@ -32,7 +32,7 @@ _results: dict[str, Sequence[Check]] = {}
 
 
 class Driver:
-    def __init__(self, invocation: Invocation, start: Path, typed_in: Path) -> None:
+    def __init__(self, invocation: Invocation, start: Path, typed_in: Path, only: Sequence[str] | None = None) -> None:
         self._invocation = invocation
         flags = invocation.flags
         if flags.junit:
@@ -42,7 +42,7 @@ class Driver:
         written = frozenset(filter(None, (flags.junit, flags.output)))
         builds = not BUILDING.isdisjoint(invocation.chain)
         self._calls = self._calls_in(
-            Session(start, invocation.options, typed_in, builds=builds, also_never_source=written)
+            Session(start, invocation.options, typed_in, builds=builds, also_never_source=written, only=only)
         )
 
         refuse_mistyped_tasks(invocation, self._calls[0].session)

@@ -110,14 +110,19 @@ class FileRecord(Struct, frozen=True, omit_defaults=True):
 
 
 class Component(Struct, frozen=True, omit_defaults=True):
-    """Something that is in an install: a part of the source, or a toolchain package whose files were bundled."""
+    """Something that is in an install: a part of the source, a library in its tree, or a bundled package."""
 
     name: str
-    kind: Literal["source", "package"]
+    kind: Literal["source", "carried", "package"]
     version: str = ""
     origin: str = ""
     sha256: str = ""
     license: str = ""
+    purl: str = ""
+    product: str = ""
+    """The vendor and product of its CPE."""
+    patches: dict[str, str] = {}
+    """Ours, and the pull requests, each with its hash."""
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

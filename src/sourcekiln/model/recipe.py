@@ -216,6 +216,10 @@ class Build(Struct, frozen=True, kw_only=True):
     """Packages whose headers the installed headers include. They are copied into the prefix."""
     opened_libraries: Sequence[str] = ()
     """Patterns for the toolchain's libraries that are opened at run time, and so must be bundled too."""
+    license: str = ""
+    """For the SBOM: an SPDX expression, where the source's own files do not show it."""
+    cpe: str = ""
+    """For the SBOM: `vendor:product`."""
     smoke_project: Path | None = None
     """A CMake project, built against the staged install and kept in `libexec/kiln/RECIPE`."""
     smoke_scripts: Sequence[Path] = ()

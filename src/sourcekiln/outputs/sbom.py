@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from sourcekiln.model.manifest import Component, Manifest
+from sourcekiln.outputs.known_libraries import cpe_of, known_as
 
 Json = dict[str, object]
 
@@ -22,11 +23,27 @@ def _component(component: Component) -> Json:
         entry["description"] = f"{component.kind} from {component.origin}"
     if component.sha256:
         entry["hashes"] = [{"alg": "SHA-256", "content": component.sha256}]
-    if component.license:
-        entry["licenses"] = [{"license": {"name": component.license}}]
+    known = known_as(component.name)
+    entry["licenses"] = _licences(component.license or known.license)
+    entry["purl"] = component.purl or _generic(component.name, component.version)
     if component.kind == "package":
         entry["purl"] = f"pkg:conda/{component.name}@{quote(component.version)}?channel=conda-forge"
+    if cpe := cpe_of(component.product or known.cpe, component.version):
+        entry["cpe"] = cpe
+    if component.patches:
+        entry["pedigree"] = {
+            "patches": [{"type": "unofficial", "diff": {"url": quote(name)}} for name in component.patches],
+            "notes": "\n".join(f"{name}: {digest}" for name, digest in component.patches.items()),
+        }
     return entry
+
+
+def _licences(name: str) -> list[Json]:
+    return [{"license": {"name": name or "NOASSERTION"}}]
+
+
+def _generic(name: str, version: str) -> str:
+    return f"pkg:generic/{quote(name, safe='')}" + (f"@{quote(version, safe='')}" if version else "")
 
 
 def _target(manifest: Manifest) -> Json:
@@ -35,6 +52,8 @@ def _target(manifest: Manifest) -> Json:
         "bom-ref": f"recipe:{manifest.recipe}",
         "name": manifest.target,
         "version": manifest.version,
+        "purl": _generic(manifest.target, manifest.version),
+        "licenses": _licences(manifest.components[0].license if manifest.components else ""),
         "properties": [{"name": f"kiln:{name}", "value": value} for name, value in manifest.inputs.items()],
     }
 

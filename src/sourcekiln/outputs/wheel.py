@@ -11,6 +11,7 @@ from sourcekiln.errors import first_few
 from sourcekiln.model.manifest import LICENSES, Manifest, with_dependencies
 from sourcekiln.model.recipe import Wheel
 from sourcekiln.outputs.private_runtime import CXX_RUNTIME
+from sourcekiln.outputs.sbom import bill_of_materials
 from sourcekiln.outputs.wheel_archive import write_wheel
 from sourcekiln.outputs.wheel_content import WheelContent
 from sourcekiln.outputs.wheel_libraries import add_libraries
@@ -34,6 +35,7 @@ def build_wheels(
     for name in content.installed:
         if name.startswith(f"{LICENSES}/"):
             content.copy(name, info / "licenses" / name.removeprefix(f"{LICENSES}/"))
+    files.write_atomically(info / "sboms/sourcekiln.cdx.json", bill_of_materials(stack))
     if content.naming_the_prefix:
         report.note(f"a wheel has no prefix, so the prefix's path in {first_few(content.naming_the_prefix)} is void")
 

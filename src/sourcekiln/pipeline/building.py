@@ -19,6 +19,7 @@ from sourcekiln.pipeline import preflight, source_tree
 from sourcekiln.pipeline.stages import STAGES, Work, up_to
 from sourcekiln.pipeline.workspaces import workspace_of
 from sourcekiln.plan import Plan, Stage
+from sourcekiln.planning.dependency_advice import advising_for
 from sourcekiln.planning.session import Session
 from sourcekiln.sources.assemble import blobs_of
 from sourcekiln.toolchain import provision, work_root
@@ -136,7 +137,8 @@ class Trees:
         while work_tree.why_stale(plan, goal):
             preflight.enforce_once(self._session, plan)
             try:
-                self._run_stale_stages(plan, goal, budget)
+                with advising_for(None if plan.name == self._plan.name else plan.recipe.name):
+                    self._run_stale_stages(plan, goal, budget)
                 return
             except CommandFailed as failure:
                 if isinstance(failure, OutOfMemory) and self._jobs(plan) > 1:

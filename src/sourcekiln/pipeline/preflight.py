@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sourcekiln import report
+from sourcekiln import report, work_tree
 from sourcekiln.accelerators import every_kind
 from sourcekiln.commands.jobs import available_memory, default_jobs
 from sourcekiln.errors import KilnError
@@ -45,7 +45,8 @@ def findings(session: Session, plan: Plan) -> Iterator[Finding]:
     machine = device.seen_under(plan.platform.builders_emulator, session.machine)
     yield from device.check_machine(plan.variant, plan.build, machine)
     yield _memory(plan, available_memory(), jobs_for(session, plan))
-    needed = plan.build.gigabytes_of_disk * (_SOURCE_BUILD_SHARE if plan.work.exists() else 1)
+    unbuilt = (each for each in plan.stack() if each is plan or work_tree.why_stale(each, "install"))
+    needed = sum(each.build.gigabytes_of_disk * (_SOURCE_BUILD_SHARE if each.work.exists() else 1) for each in unbuilt)
     if plan.toolchain.locked and not is_fetched(session, plan):
         needed += device.toolchain_gigabytes()
     yield from _places(plan, needed)

@@ -111,7 +111,7 @@ def _require_device_code(plan: Plan, prefix: Path) -> None:
     if check and check.status == "failed":
         raise KilnError(
             f"{plan.name} {check.detail}",
-            f"{plan.device.how_to_get_its_code()}; if it has no kernels, set device-code = false",
+            f"{plan.device.how_to_get_its_code()}; if it has no kernels of its own, set device-code = false",
         )
 
 

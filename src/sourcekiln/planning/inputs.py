@@ -22,9 +22,9 @@ from sourcekiln.sources.identity import source_identity
 from sourcekiln.store.tree import tree_hash
 from sourcekiln.withheld import marked
 
-ENGINE_REVISION = "4"
+ENGINE_REVISION = "5"
 """Raise it when a change to sourcekiln alters what the same inputs produce."""
-INSTALL_LAYOUT = "5"
+INSTALL_LAYOUT = "6"
 """The same, for a change that only the install stage sees."""
 UNSANDBOXED_REVISION = "2"
 """The same, for one that only builds without the sandbox see."""
@@ -79,7 +79,8 @@ _WORDED: dict[type, str] = {
     Recipe: "name",
     Variant: "version options build_type python interpreter",
     Build: """folder before_configure after_install reads expect records_paths device_code public_packages
-        opened_libraries smoke_project smoke_scripts smoke_defines smoke suites wheel native_cpu env configure_args""",
+        license cpe opened_libraries smoke_project smoke_scripts smoke_defines smoke suites wheel
+        native_cpu env configure_args""",
     Toolchain: "packages programs helpers sandboxed root linked",
 }
 _OF_A_GATE = ("file", "contains", "lacks", "feature")
@@ -158,6 +159,7 @@ def _installation(plan: Plan, smoke_sources: str | None) -> Inputs:
         "bundled": short([build.public_packages, build.opened_libraries]),
         "smoke": short([plan.recorded_smoke, smoke_sources, smoke_defines, build.device_code]),
         **({"test suites": short(plan.recorded_suites)} if build.suites else {}),
+        **({"known as": f"{build.license}; {build.cpe}"} if build.license or build.cpe else {}),
         **({"wheel": short(build.wheel)} if build.wheel else {}),
         **({"confidential": f"{first_few(confidential)} ({short(confidential)})"} if confidential else {}),
     }

@@ -22,6 +22,7 @@ from sourcekiln.model.source import Part, Patch, Pull
 from sourcekiln.model.target import Target
 from sourcekiln.planning import variant as asked
 from sourcekiln.planning.definitions import translate_table
+from sourcekiln.planning.dependency_advice import advising_for
 from sourcekiln.planning.refusals import all_that_must_change
 from sourcekiln.planning.session import Session
 from sourcekiln.platforms import platform_for
@@ -32,6 +33,10 @@ from sourcekiln.sources.patch_files import select_patches
 from sourcekiln.toolchain.packages import base_specs
 
 DEEPEST = 100
+
+
+class NoBindings(UsageError):
+    pass
 
 
 class Wanted(Struct, frozen=True, kw_only=True):
@@ -84,6 +89,10 @@ class _Resolver:
 
     def resolve(self, target: Target, table: RecipeTable, given: Options, above: tuple[str, ...]) -> Wanted:
         """`above` names the recipes that this one is a dependency of."""
+        with advising_for(target.recipe.name if above else None):
+            return self._resolve(target, table, given, above)
+
+    def _resolve(self, target: Target, table: RecipeTable, given: Options, above: tuple[str, ...]) -> Wanted:
         _require_platform(target)
         given, typed = self._session.translated(target, table, given)
         asked.refuse_untaken(typed, translate_table(target, table)[1])
@@ -130,7 +139,7 @@ class _Resolver:
         if target.backend in recipe.unbuilt:
             notes.append(f"{target.name} is not yet built: {recipe.unbuilt[target.backend]}")
         if "python" in given and variant.python and not build.wheel:
-            raise UsageError(f"{recipe.name} has no Python bindings", "leave out --python")
+            raise NoBindings(f"{recipe.name} has no Python bindings", "leave out --python")
         if "torch" in given and not build_system_named(build.build_system).takes_torch:
             raise UsageError(f"{recipe.name} is no Python project, so --torch does not apply", "leave it out")
         system, parts = build_system_named(build.build_system), parts_of(recipe.name, build)

@@ -1,6 +1,8 @@
 """One run's view of a project."""
 
+import fnmatch
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from pathlib import Path
@@ -9,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sourcekiln import files
-from sourcekiln.errors import UsageError
+from sourcekiln.errors import UsageError, unknown_name
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.options import Options
 from sourcekiln.model.target import Target
@@ -59,6 +61,8 @@ class Session:
     """For the second build of `reproduce`, as the next is: another KILN_HOME, whose downloads serve."""
     compiled_for: str = ""
     """The first build's prefix."""
+    only: Sequence[str] | None = None
+    """The targets that a noxfile or a tasks.py offers, as names or wildcards."""
 
     @property
     def only_looks(self) -> bool:
@@ -140,9 +144,21 @@ class Session:
         recipes = sorted({*self.settings.recipes, *self.registry.from_files})
         return list(dict.fromkeys([*self.registry.targets(recipes), *self.settings.targets]))
 
+    def offers(self, target: str) -> bool:
+        return self.only is None or any(fnmatch.fnmatchcase(target, pattern) for pattern in self.only)
+
+    def offered(self) -> list[str]:
+        known = self.registry.targets()
+        for pattern in self.only or ():
+            if not (fnmatch.filter(known, pattern) or pattern.endswith("-auto")):
+                raise unknown_name("target", pattern, known)
+        return list(filter(self.offers, known))
+
     def default_target(self) -> str:
-        if target := self.settings.default_target:
+        if (target := self.settings.default_target) and (self.offers(target) or target.endswith("-auto")):
             return target
+        if self.only and len(offered := self.offered()) == 1:
+            return offered[0]
         own = [*self.settings.targets] or self.registry.targets(sorted(self.settings.recipes)) or self.own_targets()
         if len(own) == 1:
             return own[0]

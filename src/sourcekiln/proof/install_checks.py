@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from sourcekiln import report
+from sourcekiln import files, report
 from sourcekiln.accelerators import device_of, every_kind
 from sourcekiln.accelerators.protocol import Device, Found
 from sourcekiln.checks.launching import Command, Launcher
@@ -132,7 +132,7 @@ def check_install(
     of_files = (
         _check_files(prefix, manifest),
         platform.check_loading(prefix, manifest, shipped, stands_alone=stands_alone),
-        device.check_binaries(own) if manifest.device_code else None,
+        device.check_binaries(own) if manifest.device_code else device.check_stack(files.walk_files(prefix)),
     )
     checks = list(filter(None, of_files))
 

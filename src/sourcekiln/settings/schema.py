@@ -64,6 +64,8 @@ class RecipeTable(_RecipeOptions, frozen=True):
     build_packages: list[str] = []
     native_cpu: bool = False
     fixed_prefix: bool = False
+    license: str | None = None
+    cpe: Annotated[str, Meta(pattern=r"^[\w.-]+:[\w.-]+$")] | None = None
     smoke_project: str | None = None
     backends: dict[str, BackendTable] = {}
     options: dict[str, str | bool | list[str]] = {}

@@ -95,6 +95,8 @@ def _build(name: str, version: str, table: RecipeTable, base: Recipe | None, pro
         device_code=next(x for x in (own.device_code, table.device_code, build.device_code) if x is not None),
         fixed_prefix=build.fixed_prefix or table.fixed_prefix,
         native_cpu=build.native_cpu or table.native_cpu,
+        license=table.license or build.license,
+        cpe=table.cpe or build.cpe,
         smoke_project=project / table.smoke_project if table.smoke_project else build.smoke_project,
         smoke=[*build.smoke, *smokes],
         smoke_scripts=[*build.smoke_scripts, *scripts],

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from sourcekiln import process, report
+from sourcekiln import files, process, report
 
 
 def _git(folder: Path, *arguments: str) -> "process.Completed":
@@ -18,7 +18,7 @@ def _is_in_a_checkout(folder: Path) -> bool:
 
 
 def _paths(folder: Path, listed: bytes) -> set[str]:
-    return {f"{folder}{os.sep}{os.path.normpath(name)}" for name in os.fsdecode(listed).split("\0") if name}
+    return {f"{folder}{os.sep}{os.path.normpath(name)}" for name in files.text_of(listed).split("\0") if name}
 
 
 def ignored_in(folder: Path) -> set[str]:

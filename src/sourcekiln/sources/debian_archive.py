@@ -25,12 +25,23 @@ from sourcekiln.store.blobs import Store, Transfer
 T = TypeVar("T")
 PUBLIC_MIRROR = "https://mirrors.kernel.org/debian"
 OLD_RELEASES = "https://archive.debian.org/debian"
+SECURITY_UPDATES = "https://security.debian.org/debian-security"
+SECURITY = "-security"
+_ENDED = ("stretch", "buster", "bullseye")
 SNAPSHOTS = "https://snapshot.debian.org"
 _APT_HELPER = Path("/usr/lib/apt/apt-helper")
 
 
 class _Untrusted(KilnError):
     pass
+
+
+class NotListed(KilnError):
+    pass
+
+
+def _is_named_by_hash(origin: Debian) -> bool:
+    return bool(origin.sha256 and not origin.patches)
 
 
 class _Archive(NamedTuple):
@@ -66,10 +77,13 @@ class _Archive(NamedTuple):
     def release(self, origin: Debian) -> Release:
         """The newest version that fits all that the origin names."""
         kind = f"binary-{origin.architecture}/Packages" if origin.architecture else "source/Sources"
-        listed = list(debian_index.releases(self._listing(origin, f"main/{kind}"), origin.package))
+        name = f"{self.url} {origin.suite} {kind} {_is_named_by_hash(origin)}"
+        if name not in self.store.listings:
+            self.store.listings[name] = self._listing(origin, f"main/{kind}")
+        listed = list(debian_index.releases(self.store.listings[name], origin.package))
         if not listed:
             what = "package" if origin.architecture else "source package"
-            raise KilnError(f"the main part of {origin.suite} has no {what} {origin.package}")
+            raise NotListed(f"the main part of {origin.suite} has no {what} {origin.package}")
         if origin.sha256:
             listed = [release for release in listed if origin.sha256 in release.files.values()]
         elif origin.version:
@@ -95,7 +109,7 @@ class _Archive(NamedTuple):
     def _trusted(self, origin: Debian, path: str) -> bytes:
         """Where a hash names the one file that is wanted, the list only shows the way to it."""
         listing, is_safe = self.read(f"dists/{origin.suite}/{path}")
-        if is_safe or (origin.sha256 and not origin.patches):
+        if is_safe or _is_named_by_hash(origin):
             return listing
         try:
             with self.store.scratch() as scratch:
@@ -108,11 +122,11 @@ class _Archive(NamedTuple):
         return listing
 
 
-def _machines_archive() -> str | None:
+def _machines_archive(branch: str) -> str | None:
     release = platform.freedesktop_os_release() if _APT_HELPER.exists() else {}
     if release.get("ID") != "debian":  # a derivative's archive has none of Debian's files
         return None
-    own_suite = ["Component: main", f"Release: {release.get('VERSION_CODENAME')}"]
+    own_suite = ["Component: main", f"Release: {release.get('VERSION_CODENAME')}{branch}"]
     listing = process.capture(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", *own_suite])
     # Vendors name their suites after Debian's too.
     return next(
@@ -120,14 +134,24 @@ def _machines_archive() -> str | None:
     )
 
 
-def _archives(store: Store) -> Iterator[_Archive]:
+def _archives(store: Store, suite: str) -> Iterator[_Archive]:
+    branch = SECURITY if suite.endswith(SECURITY) else ""
     if store.debian_mirror:
-        yield _Archive(store, store.debian_mirror, is_registry=True)
-    elif own := _machines_archive():
+        yield _Archive(store, store.debian_mirror.rstrip("/") + branch, is_registry=True)
+    elif own := _machines_archive(branch):
         yield _Archive(store, own, is_registry=True, through_apt=True)
     else:
-        yield _Archive(store, PUBLIC_MIRROR, is_registry=True)
-    yield _Archive(store, OLD_RELEASES)
+        yield _Archive(store, SECURITY_UPDATES if branch else PUBLIC_MIRROR, is_registry=True)
+    # For a release that has ended, this is the registry.
+    yield _Archive(store, OLD_RELEASES + branch, is_registry=suite.removesuffix(SECURITY) in _ENDED)
+
+
+def security_update(store: Store, origin: Debian) -> Release | None:
+    suite = origin.suite.removesuffix(SECURITY) + SECURITY
+    try:
+        return next(_archives(store, suite)).release(Debian(origin.package, suite, architecture=origin.architecture))
+    except NotListed:
+        return None
 
 
 def _first_that_works(attempts: Iterable[tuple[str, Callable[[], T]]]) -> T:
@@ -142,7 +166,9 @@ def _first_that_works(attempts: Iterable[tuple[str, Callable[[], T]]]) -> T:
 
 def find_release(store: Store, origin: Debian) -> Release:
     try:
-        return _first_that_works((archive.url, partial(archive.release, origin)) for archive in _archives(store))
+        return _first_that_works(
+            (archive.url, partial(archive.release, origin)) for archive in _archives(store, origin.suite)
+        )
     except KilnError as error:
         raise KilnError(f"Debian {origin.suite} {origin.package}: {error.message}") from None
 
@@ -163,7 +189,9 @@ def get_file(store: Store, origin: Debian, transfer: Transfer, path: str = "") -
         name = next(name for name, sha256 in release.files.items() if origin.sha256 in (sha256, None))
         archive.get(f"{release.folder}/{name}", transfer)
 
-    attempts: list[tuple[str, Callable[[], None]]] = [(a.url, partial(from_archive, a)) for a in _archives(store)]
+    attempts: list[tuple[str, Callable[[], None]]] = [
+        (a.url, partial(from_archive, a)) for a in _archives(store, origin.suite)
+    ]
     if origin.version:
         attempts.append((SNAPSHOTS, partial(_from_snapshots, store, origin, path.rpartition("/")[2], transfer)))
     _first_that_works(attempts)

@@ -54,7 +54,7 @@ class Git:
     def attempt(self, *arguments: str, tree: Path | None = None) -> str | None:
         """The output, or None where git says no."""
         result = process.capture(self._command(arguments, tree), cwd=tree or self.folder, env=self._environment)
-        return None if result.returncode else os.fsdecode(result.stdout).strip("\n")
+        return None if result.returncode else files.text_of(result.stdout).strip("\n")
 
 
 def _is_local(url: str) -> bool:
@@ -103,7 +103,7 @@ class Clone(Git):
             process.raise_if_stopped()
             raise stall.Stalled(f"{where} stalled: {error.message}") from None
         if not result.returncode:
-            return os.fsdecode(result.stdout).strip("\n")
+            return files.text_of(result.stdout).strip("\n")
         said = without_secrets(result.stderr.decode(errors="replace"), self.url).splitlines()
         cause = "\n".join([line for line in said if line.strip() and not _PROGRESS.match(line)][-8:])
         if _TIMED_OUT.search(cause):
@@ -136,7 +136,7 @@ class Clone(Git):
         entries = [line.split("\t", 1) for line in self.run("ls-tree", "-r", "-z", commit).split("\0") if line]
         wanted = {path: about.split() for about, path in entries if only is None or path in only}
         self.run("read-tree", commit, tree=folder)
-        self.run("checkout-index", "--force", "-z", "--stdin", tree=folder, given=os.fsencode("\0".join(wanted)))
+        self.run("checkout-index", "--force", "-z", "--stdin", tree=folder, given=files.bytes_of("\0".join(wanted)))
         if self._lfs and (pointers := pointers_in(folder)):
             self._take_large_files(commit, folder, pointers)
         for path, (mode, _, object_name) in wanted.items():

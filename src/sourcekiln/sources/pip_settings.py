@@ -11,6 +11,7 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
 from sourcekiln import files, process
 from sourcekiln.errors import UsageError
+from sourcekiln.store.route import Route
 
 _DEEPEST = 20
 
@@ -19,7 +20,7 @@ class PipSettings(NamedTuple):
     indexes: list[str]
     find_links: list[str]
     constraint_files: list[str]
-    ca_file: str | None
+    route: Route
 
 
 def pip_settings() -> PipSettings:
@@ -35,7 +36,7 @@ def pip_settings() -> PipSettings:
         [] if setting("no-index").lower() in ("1", "true", "yes", "on") else indexes,
         setting("find-links").split(),
         [*setting("constraint").split(), *setting("build-constraint").split()],
-        setting("cert") or None,
+        Route(setting("cert") or None, setting("proxy") or None),
     )
 
 

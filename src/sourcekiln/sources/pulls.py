@@ -20,6 +20,7 @@ from sourcekiln.store.blobs import Blob, Store, Transfer
 from sourcekiln.store.pins import Pins, lock_name
 
 _REF_FOLDERS = ("refs/pull", "refs/merge-requests")
+_BRANCHES, _TAGS = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
 
 
 class _FastForwarded(KilnError):
@@ -40,6 +41,7 @@ def pin_pull(store: Store, pins: Pins, repository: str, pull: Pull, source_commi
         return pins.pinned(PullPin, name, partial(_resolve_changes, store, repository, pull, name))
     except _FastForwarded:
         with _history(store, repository, pull.number) as (clone, head, _):
+            clone.fetch(_BRANCHES, _TAGS)
             if not (source_commit and _is_ancestor(clone, head, source_commit)):
                 raise
             nothing = PullPin(contained_name, head, head, _keep_changes(store, clone, head, head))
@@ -69,7 +71,7 @@ def _supplier_name(repository: str, base: str, head: str) -> str:
 
 @contextmanager
 def _history(store: Store, repository: str, number: int) -> Iterator[tuple[Clone, str, dict[str, str]]]:
-    """A clone with the branches and the request; its head; and the commits `merge` and `HEAD`, if any."""
+    """A clone with the request and no branch; its head; and the commits `merge` and `HEAD`, if any."""
     folder = store.home / "git" / files.digest([repository, str(store.project)])[:16]
     with files.locked(store.home, folder):
         clone = Clone(store, repository, folder)
@@ -79,8 +81,7 @@ def _history(store: Store, repository: str, number: int) -> Iterator[tuple[Clone
         commits = {ref.rpartition("/")[2]: commit for ref, commit in refs.items()}
         if "head" not in commits:
             raise KilnError(f"{lock_name(repository)} has no pull request {number}")
-        requested = [f"+{ref}:{ref}" for ref in refs if ref != "HEAD"]
-        clone.fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", *requested)
+        clone.fetch(*(f"+{ref}:{ref}" for ref in refs if ref != "HEAD"))
         yield clone, commits["head"], commits
 
 
@@ -100,12 +101,14 @@ def _resolve_checkout(store: Store, repository: str, pull: Pull, name: str) -> P
 def _resolve_changes(store: Store, repository: str, pull: Pull, name: str) -> PullPin:
     with _history(store, repository, pull.number) as (clone, head, commits):
         if pull.base:
+            clone.fetch(_BRANCHES, _TAGS)
             against = clone.commit_of(pull.base)
             if not against:
                 raise KilnError(f"{lock_name(repository)} has no branch or commit {pull.base!r}")
         elif "merge" in commits and clone.commit_of(f"{commits['merge']}^2") == head:
             against = f"{commits['merge']}^1"
         else:
+            clone.fetch(_BRANCHES)
             against = _infer_target(clone, pull.number, head, commits.get("HEAD"))
         base = clone.attempt("merge-base", against, head)
         if not base or base == head:
@@ -129,10 +132,19 @@ def _infer_target(clone: Clone, number: int, head: str, default_tip: str | None)
     remedy = f'name it: pulls = [{{ number = {number}, base = "BRANCH-OR-COMMIT" }}]'
     if default_tip and _is_ancestor(clone, head, default_tip):
         raise _FastForwarded(f"pull request {number} was fast-forwarded, so its base is unknown", remedy)
-    branches = clone.run("for-each-ref", "--format=%(refname)", f"--no-contains={head}", "refs/heads").split()
-    if not branches:
+    listing = ("for-each-ref", "--format=%(refname)", f"--no-contains={head}")
+    branches = clone.run(*listing, "refs/heads").split()
+    # One walk for all branches. The nearest is the one that has the nearest of the commits where the walk ends.
+    excluded = files.bytes_of("".join(f"^{name}\n" for name in branches))
+    ends = [
+        line[1:]
+        for line in clone.run("rev-list", "--boundary", "--stdin", head, given=excluded).split()
+        if line[0] == "-"
+    ]
+    if not ends:
         raise KilnError(f"no branch can be the base of pull request {number}", remedy)
-    count, branch = min((int(clone.run("rev-list", "--count", f"{name}..{head}")), name) for name in branches)
+    count, end = min((int(clone.run("rev-list", "--count", f"{each}..{head}")), each) for each in ends)
+    branch = clone.run(*listing, f"--contains={end}", "--count=1", "refs/heads")
     report.note(
         f"pull request {number} has no merge ref; taking its {count} commit(s) beyond the nearest branch, "
         f"{branch.removeprefix('refs/heads/')}. If that is wrong, {remedy}"

@@ -54,7 +54,7 @@ class Index:
         self._store.require_network(registry=True)
         with self._store.scratch() as scratch:
             try:
-                final_url = download(url, scratch / "page", _is_uncompressed, lambda *_: None, self.settings.ca_file)
+                final_url = download(url, scratch / "page", _is_uncompressed, lambda *_: None, self.settings.route)
                 return ProjectPage.from_html(project, (scratch / "page").read_bytes(), final_url).packages
             except (KilnError, UnsupportedRepoVersionError, ValueError) as error:
                 raise KilnError(f"cannot read the index's page {public_url(url)}: {error}") from None
@@ -76,7 +76,7 @@ class Index:
     def get(self, package: DistributionPackage, transfer: Transfer) -> None:
         if not (is_remote(package.url) or self.file_of(package)):
             raise KilnError(f"the index's link to {package.filename} is not a web address")
-        self._store.get(self.with_login(package.url), transfer, registry=True, ca_file=self.settings.ca_file)
+        self._store.get(self.with_login(package.url), transfer, registry=True, route=self.settings.route)
 
     def with_login(self, link: str) -> str:
         """An index's password goes to that index's own host, and to no other."""
@@ -146,9 +146,9 @@ def get_file(store: Store, origin: PyPI, transfer: Transfer, sha256: str | None 
     index.get(chosen, transfer)
 
 
-def newest_version(store: Store, project: str) -> str:
-    """Of the project's sdists."""
-    offered = [package for package in Index(store).files_of(project) if not package.is_yanked]
+def newest_version(store: Store, project: str, *, of_wheels: bool = False) -> str:
+    index = Index(store)
+    offered = [each for each in (index.wheels_of if of_wheels else index.files_of)(project) if not each.is_yanked]
     if not offered:
         raise KilnError(f"the index has no sdist of {project}", "take its source from a `git` or `url` origin")
     return str(_best(offered).version)

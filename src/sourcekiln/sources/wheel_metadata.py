@@ -43,13 +43,13 @@ def describe_wheel(store: Store, index: Index, package: DistributionPackage) -> 
 
 
 def _asked_of_the_server(store: Store, index: Index, package: DistributionPackage) -> list[str]:
-    url, ca_file = index.with_login(package.url), index.settings.ca_file
+    url, route = index.with_login(package.url), index.settings.route
     if not package.has_metadata:
-        return requirements_in(remote_zip.opened(url, ca_file), package.filename)
+        return requirements_in(remote_zip.opened(url, route), package.filename)
     listed = (package.metadata_digests or {}).get("sha256")
     with store.scratch() as scratch:
         transfer = Transfer(scratch / "metadata", lambda file: listed in (None, files.sha256_of(file)), lambda *_: None)
-        store.get(index.with_login(package.metadata_url), transfer, registry=True, ca_file=ca_file)
+        store.get(index.with_login(package.metadata_url), transfer, registry=True, route=route)
         return message_from_bytes(transfer.destination.read_bytes()).get_all("Requires-Dist", [])
 
 

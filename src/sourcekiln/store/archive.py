@@ -108,7 +108,7 @@ def _zip_members(archive: Path) -> Iterator[_Member]:
                 raise BadArchive("the archive is encrypted")
             with zipped.open(entry) as content:
                 if stat.S_ISLNK(mode):
-                    yield _Member(path, "link", target=os.fsdecode(content.read(4096)))
+                    yield _Member(path, "link", target=files.text_of(content.read(4096)))
                 else:
                     kind: Kind = "exec" if mode & stat.S_IXUSR else "file"
                     year, month, *rest = entry.date_time

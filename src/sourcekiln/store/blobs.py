@@ -26,6 +26,7 @@ from sourcekiln.model.options import Network
 from sourcekiln.redaction import public_url, split_url, without_secrets
 from sourcekiln.store import provenance
 from sourcekiln.store.provenance import Provenance
+from sourcekiln.store.route import USUAL, Route
 from sourcekiln.store.stall import Stalled
 
 _PARALLEL_DOWNLOADS = 6
@@ -89,6 +90,8 @@ class Store(Struct, frozen=True):
     debian_mirror: str | None = None
     downloads_home: Path | None = None
     """Another KILN_HOME, whose downloads serve this one too."""
+    listings: dict[str, bytes] = {}
+    """Debian's lists by their URL, so that a run downloads each once."""
 
     @property
     def root(self) -> Path:
@@ -111,13 +114,13 @@ class Store(Struct, frozen=True):
         """Whether a URL lies on one of the configured mirrors."""
         return any(f"{public_url(url)}/".startswith(f"{public_url(mirror).rstrip('/')}/") for mirror in self.mirrors)
 
-    def get(self, location: str, transfer: Transfer, *, registry: bool, ca_file: str | None = None) -> str:
+    def get(self, location: str, transfer: Transfer, *, registry: bool, route: Route = USUAL) -> str:
         """Download a URL, or copy a file. Returns where it came from, after any redirects."""
         from sourcekiln.store.download import describe, download
 
         if is_remote(location):
             self.require_network(registry=registry)
-            return download(location, *transfer, ca_file)
+            return download(location, *transfer, route)
         file = self._local_file(location)
         if not file:
             raise KilnError("only http, https and file URLs can be fetched")

@@ -13,6 +13,7 @@ import requests
 from sourcekiln import files, process, report
 from sourcekiln.errors import KilnError
 from sourcekiln.store import http, stall
+from sourcekiln.store.route import USUAL, Route
 from sourcekiln.store.stall import size_of
 
 MOST_BYTES = 10 * 10**9
@@ -20,7 +21,7 @@ NOT_THE_PINNED_FILE = "which is not the pinned file"
 
 
 def download(
-    url: str, partial: Path, accept: Callable[[Path], bool], advance: report.Advance, ca_file: str | None = None
+    url: str, partial: Path, accept: Callable[[Path], bool], advance: report.Advance, route: Route = USUAL
 ) -> str:
     """Leave in `partial` a file that `accept` approves of, going on from the bytes that it holds.
 
@@ -31,7 +32,7 @@ def download(
     def attempt() -> tuple[str, bool]:
         nonlocal is_pieced
         is_pieced = is_pieced or size_of(partial) > 0
-        return _transfer(url, partial, advance, ca_file)
+        return _transfer(url, partial, advance, route)
 
     for is_last in (False, True):
         final_url, compressed = http.retried(attempt, lambda: size_of(partial))
@@ -47,11 +48,11 @@ def download(
     raise KilnError(arrival)
 
 
-def _transfer(url: str, partial: Path, advance: report.Advance, ca_file: str | None) -> tuple[str, bool]:
+def _transfer(url: str, partial: Path, advance: report.Advance, route: Route) -> tuple[str, bool]:
     """One request. Returns the URL that answered, and whether the server said that it compressed the body."""
     offset = size_of(partial)
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
-    with http.asking(url, headers, ca_file) as response:
+    with http.asking(url, headers, route) as response:
         if response.status_code == 416 and offset:  # all of it is here already, or too much
             return response.url, False
         if response.status_code == 200:

@@ -1,9 +1,10 @@
 """The one way to ask a web server: with the retries, time limits, proxy, certificates and logins."""
 
 import os
+import ssl
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import requests
 import urllib3
@@ -12,6 +13,7 @@ from sourcekiln import process
 from sourcekiln.errors import KilnError
 from sourcekiln.redaction import escaped_url, without_secrets
 from sourcekiln.store import stall
+from sourcekiln.store.route import USUAL, Route
 
 T = TypeVar("T")
 ATTEMPTS = 5
@@ -31,6 +33,16 @@ class PassingFault(Exception):
         self.retry_after = retry_after
 
 
+class _TrustingTheSystem(requests.adapters.HTTPAdapter):
+    """Beside the usual authorities, since that is where a company puts its own."""
+
+    def build_connection_pool_key_attributes(self, *arguments: Any, **named: Any) -> Any:
+        import truststore
+
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **named)
+        return host, {**pool, "ssl_context": truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+
+
 def certificates() -> str | None:
     """A company's, where one of the usual variables names them."""
     named = (os.environ.get(name) for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"))
@@ -39,15 +51,23 @@ def certificates() -> str | None:
 
 @contextmanager
 def asking(
-    url: str, headers: Mapping[str, str] | None = None, ca_file: str | None = None, put: IO[bytes] | None = None
+    url: str, headers: Mapping[str, str] | None = None, route: Route = USUAL, put: IO[bytes] | None = None
 ) -> Iterator[requests.Response]:
     """One request, a GET unless there is something to `put`. What goes wrong while its body is read is covered too."""
     patience = 2 * stall.SECONDS + (os.fstat(put.fileno()).st_size / _SLOWEST_UPLOAD if put else 0)
 
     def ask() -> requests.Response:
-        method, timeout, verify = "PUT" if put else "GET", (_CONNECT_SECONDS, stall.SECONDS), ca_file or certificates()
-        return requests.request(
-            method, escaped_url(url), headers=headers, data=put, stream=True, timeout=timeout, verify=verify
+        client = requests.Session()
+        client.mount("https://", _TrustingTheSystem())
+        return client.request(
+            "PUT" if put else "GET",
+            escaped_url(url),
+            headers=headers,
+            data=put,
+            stream=True,
+            timeout=(_CONNECT_SECONDS, stall.SECONDS),
+            verify=route.ca_file or certificates(),
+            proxies=dict.fromkeys(("http", "https"), route.proxy) if route.proxy else None,
         )
 
     try:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sourcekiln.errors import KilnError
 from sourcekiln.store import http
+from sourcekiln.store.route import Route
 
 _PIECE = 1 << 18
 
@@ -14,14 +15,14 @@ class NoRanges(KilnError):
 
 
 class _Remote(io.RawIOBase):
-    def __init__(self, url: str, ca_file: str | None) -> None:
-        self._url, self._ca_file, self._at = url, ca_file, 0
+    def __init__(self, url: str, route: Route) -> None:
+        self._url, self._route, self._at = url, route, 0
         self._size = self._ask(0, 1)[1]
 
     def _ask(self, start: int, amount: int) -> tuple[bytes, int]:
         def attempt() -> tuple[bytes, int]:
             headers = {"Range": f"bytes={start}-{start + amount - 1}", "Accept-Encoding": "identity"}
-            with http.asking(self._url, headers, self._ca_file) as response:
+            with http.asking(self._url, headers, self._route) as response:
                 span, _, size = response.headers.get("Content-Range", "").partition("/")
                 if response.status_code != 206 or not (span.startswith(f"bytes {start}-") and size.isdigit()):
                     raise NoRanges("the server sends only whole files")
@@ -46,5 +47,5 @@ class _Remote(io.RawIOBase):
         return len(content)
 
 
-def opened(url: str, ca_file: str | None) -> io.BufferedReader:
-    return io.BufferedReader(_Remote(url, ca_file), _PIECE)
+def opened(url: str, route: Route) -> io.BufferedReader:
+    return io.BufferedReader(_Remote(url, route), _PIECE)

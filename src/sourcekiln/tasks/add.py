@@ -106,7 +106,8 @@ def add(call: Call) -> Added:
             assemble(store, [pinned], [], scratch)
         elif not pinned.folder.is_dir():
             raise UsageError(f"the source folder {pinned.folder} does not exist")
-        guessed = guess_recipe(pinned.folder or scratch, [*session.settings.recipes])
+        recipes = {each: session.registry.recipe(each).cmake_package for each in session.registry.names()}
+        guessed = guess_recipe(pinned.folder or scratch, recipes)
 
     file = session.settings.source or store.project / "kiln.toml"
     table = {**({"version": found.version} if found.version else {}), "source": found.table, **guessed}

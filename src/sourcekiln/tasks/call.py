@@ -8,10 +8,11 @@ from functools import cached_property
 import msgspec
 
 from sourcekiln import report
-from sourcekiln.errors import KilnError, UsageError
+from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.check import Check
 from sourcekiln.model.options import Flags
 from sourcekiln.model.target import Target
+from sourcekiln.pipeline.placing import why_not_installed
 from sourcekiln.pipeline.sandbox_trial import tried_plan
 from sourcekiln.plan import Plan
 from sourcekiln.planning.session import Session
@@ -79,7 +80,12 @@ class Call:
 
     @cached_property
     def target(self) -> Target:
-        return self.session.target(self.named or self.session.default_target())
+        session, target = self.session, self.session.target(self.named or self.session.default_target())
+        if not (session.offers(target.name) or session.offers(self.named or "")):
+            raise UsageError(
+                f"this project's tasks do not offer {target.name}", f"they offer {first_few(session.offered())}"
+            )
+        return target
 
     @property
     def label(self) -> str | None:
@@ -89,6 +95,8 @@ class Call:
     @cached_property
     def plan(self) -> Plan:
         plan = tried_plan(self.session, self.target, self.session.given)
-        for text in plan.notes:
-            report.note(text)
+        # They are news while there is something to build, and `plan` always shows them.
+        if plan.notes and ("plan" in self.chain or why_not_installed(self.session, plan)):
+            for text in plan.notes:
+                report.note(text)
         return plan

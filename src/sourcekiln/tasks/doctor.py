@@ -34,6 +34,12 @@ def _findings(call: Call) -> Iterator[Finding]:
     yield Finding("plan", "ok", f"{plan.recipe.name} {plan.variant.version} has no conflict with its options")
     yield Finding("toolchain", "ok", "; ".join(toolchain_lines(plan)))
     yield from preflight.findings(session, plan)
+    if (
+        session.options.get("require_device")
+        and plan.device.can_be_absent
+        and not plan.device.found_on(session.machine)
+    ):
+        yield Finding("device", "failed", f"a {plan.device.name} device is required, and this machine has none")
     if plan.toolchain.sandboxed:
         yield Finding("sandbox", "ok", "on")
     elif plan.toolchain.root:

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from sourcekiln import accelerators, files, report
 from sourcekiln.errors import UsageError, unknown_name
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.options import Options
+from sourcekiln.model.options import Options, is_a_version
 from sourcekiln.model.target import Target
-from sourcekiln.planning.resolve import Wanted, resolve
+from sourcekiln.planning.resolve import NoBindings, Wanted, resolve
 from sourcekiln.planning.session import Session
 from sourcekiln.planning.users_text import UsersText
 from sourcekiln.platforms import CROSS, require_platform_name
@@ -47,6 +47,8 @@ class Row(Struct, frozen=True, rename="kebab"):
     cache_key: str
     not_yet_built: bool
     cross: bool = False
+    python: str = ""
+    torch: str = ""
 
 
 class Lists(TypedDict, total=False):
@@ -58,6 +60,8 @@ class Lists(TypedDict, total=False):
     versions: Sequence[str]
     cudas: Sequence[str]
     cuda_archs: Sequence[str]
+    pythons: Sequence[str]
+    torches: Sequence[str]
     cross: bool
 
 
@@ -80,7 +84,7 @@ def _targets(call: Call) -> Iterator[Target]:
     registry = call.session.registry
     recipes = _listed("recipe", call.flags.recipe, registry.names())
     backends = _listed("backend", call.flags.backend, accelerators.backends())
-    for target in map(registry.target, call.all_named or registry.targets()):
+    for target in map(registry.target, call.all_named or call.session.offered()):
         if (not recipes or target.recipe.name in recipes) and (not backends or target.backend in backends):
             yield target
 
@@ -103,10 +107,23 @@ def _described(session: Session, wanted: Wanted) -> list[object]:
     ]
 
 
+def _resolved(session: Session, target: Target, varied: Options, machine: Machine) -> Wanted:
+    """An axis counts only for a target that it can change. This machine's interpreter says nothing of the runner's."""
+    options = session.given | varied
+    python = options.get("python") or session.options_of(target).get("python", "")
+    options["python"], torch = python if is_a_version(python) else "", options.pop("torch", None)
+    try:
+        wanted = resolve(session, target, options, machine)
+    except NoBindings:
+        return resolve(session, target, options | {"python": ""}, machine)
+    takes_torch = wanted.variant.torch or any(re.match(r"torch\b(?!-)", each) for each in wanted.build.build_requires)
+    return resolve(session, target, options | {"torch": torch}, machine) if torch and takes_torch else wanted
+
+
 def _row(session: Session, target: Target, varied: Options, builder: str) -> Row:
-    # The cards and the interpreter of the machine that plans say nothing about the runner's.
-    wanted = resolve(session, target, session.given | varied | {"python": ""}, Machine(builder))
+    wanted = _resolved(session, target, varied, Machine(builder))
     cuda, described = wanted.variant.cuda, [_described(session, member) for member in wanted.stack()]
+    is_torchs = wanted.variant.torch and "cuda" not in wanted.options
     return Row(
         target=target.name,
         recipe=target.recipe.name,
@@ -114,11 +131,13 @@ def _row(session: Session, target: Target, varied: Options, builder: str) -> Row
         version=wanted.variant.version,
         platform=target.platform,
         runner=RUNNERS[builder],
-        cuda=cuda.toolkit if cuda else "",
+        cuda=cuda.toolkit if cuda and not is_torchs else "",
         cuda_arch=",".join(cuda.architectures.spelled()) if cuda else "",
         cache_key=f"kiln-{target.name}-{target.platform}-{files.digest(described)[:16]}",
         not_yet_built=target.backend in target.recipe.unbuilt,
         cross=builder != target.platform,
+        python=wanted.variant.python or "",
+        torch=wanted.variant.torch or "",
     )
 
 
@@ -128,10 +147,14 @@ def _variations(call: Call) -> list[Options]:
     lists = {
         "version": flags.versions or [options.get("version", "")],
         "cuda": flags.cudas or [call.session.given.get("cuda", "")],
+        "python": flags.pythons,
+        "torch": flags.torches,
     }
     values = {name: re.findall(r"[^,\s]+", ",".join(texts)) for name, texts in lists.items()}
     values["cuda_arch"] = [word.strip() for text in flags.cuda_archs for word in text.split(",") if word.strip()]
     values = {name: list(dict.fromkeys(listed)) for name, listed in values.items() if listed}
+    if odd := [each for each in values.get("python", ()) if not is_a_version(each)]:
+        raise UsageError(f"cannot read the Python version {odd[0]!r}", "write it like 3.12")
     if prod(map(len, values.values())) > _MOST_JOBS:
         raise UsageError(f"those lists give more than the {_MOST_JOBS} jobs that GitHub allows")
     return [cast(Options, dict(zip(values, chosen, strict=True))) for chosen in product(*values.values())]
@@ -166,6 +189,8 @@ def matrix(call: Call) -> Matrix:
         raise UsageError(message, "widen --recipe, --backend or --platform; `kiln targets` lists what there is")
     if len(rows) > _MOST_JOBS:
         raise UsageError(f"the matrix has {len(rows)} jobs, and GitHub allows {_MOST_JOBS}", "narrow it with --recipe")
+    if call.flags.torches and not any(row.torch for row in rows.values()):
+        raise UsageError("--torches changes none of these targets", 'an extension has build-requires = ["torch"]')
     for reason in dict.fromkeys(reasons):
         report.note(f"left out: {reason}")
     return Matrix(list(rows.values()))

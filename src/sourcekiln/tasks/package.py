@@ -24,6 +24,8 @@ from sourcekiln.tasks.installed import current_install
 class Packaged(Outcome, frozen=True):
     target: str
     files: list[Path]
+    has_wheel: bool
+    """Whether --wheel would write one."""
 
     def lines(self) -> list[str]:
         return list(map(str, self.files))
@@ -53,7 +55,7 @@ def package(call: Call) -> Packaged:
         made = [_write_archive(call, prefix, stack, output)]
     if key:
         made += [sign(file, key) for file in made]
-    return Packaged(target.name, made)
+    return Packaged(target.name, made, manifest.wheel is not None)
 
 
 def _always_has_a_wheel(call: Call) -> bool:

@@ -100,7 +100,7 @@ TASKS: dict[str, Task] = {
     "matrix": Task(
         "matrix",
         "Print the targets as a GitHub Actions matrix.",
-        ("recipe", "backend", "platform", "versions", "cudas", "cuda_archs", "cross"),
+        ("recipe", "backend", "platform", "versions", "cudas", "cuda_archs", "pythons", "torches", "cross"),
         once=True,
         only_looks=True,
         example="--recipe opencv --backend cpu,cuda",
@@ -131,6 +131,11 @@ TASKS: dict[str, Task] = {
     ),
     "lock": Task(
         "lock", "Resolve moving names into kiln.lock.", ("update", "check"), changes_inputs=True, example="--update"
+    ),
+    "outdated": Task(
+        "outdated",
+        "List the sources and packages that have a newer release, and change nothing.",
+        example="opencv-cpu",
     ),
     "vendor": Task("vendor", "Copy what a target needs into vendor/.", ("packages",), example="opencv-cpu --packages"),
     "edit": Task(

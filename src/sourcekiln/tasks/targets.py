@@ -42,9 +42,9 @@ class Targets(Outcome, frozen=True):
 
 def targets(call: Call) -> Targets:
     registry = call.session.registry
-    recipes = list(map(registry.recipe, registry.names()))
     rows = [
         Listed(each.name, each.recipe.name, each.backend, each.recipe.version, each.recipe.unbuilt.get(each.backend))
-        for each in map(registry.target, registry.targets())
+        for each in map(registry.target, call.session.offered())
     ]
+    recipes = [registry.recipe(name) for name in registry.names() if any(row.recipe == name for row in rows)]
     return Targets(rows, recipes, call.session.settings.default_target)

@@ -5,8 +5,9 @@ import re
 from msgspec.structs import replace
 
 from sourcekiln import files, report, work_tree
+from sourcekiln.accelerators.protocol import Device
 from sourcekiln.buildsystems import build_system_named
-from sourcekiln.checks.smoke import missing_device, under_emulator
+from sourcekiln.checks.smoke import missing_device, remarked, under_emulator
 from sourcekiln.commands.runner import Runner
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.install import stand_in_prefix
@@ -65,20 +66,32 @@ def _build_systems_suite(call: Call, plan: Plan, trees: Trees) -> list[Check]:
         report.note(f"the tests that need a device run {remark}")
     stand_in_prefix.before_install(space)
     with work_tree.testing(plan), report.section(f"{plan.name}: test"), files.usual_umask():
-        runner = Runner(reaching or space, plan.name, "test", system.user_paths(space, plan)).start()
+        runner = Runner(
+            reaching or space.extended(device.run_variables()), plan.name, "test", system.user_paths(space, plan)
+        ).start()
         checks = [
             under_emulator(c, emulator) for c in system.test(runner, plan, call.flags.filter, jobs_for(session, plan))
         ]
     if reaching or not device.signs_of_absence:
         return checks
+    required = session.options.get("require_device", False)
     lack = f"this machine has no {device.name} device"
-    lack = f"the sandbox hides this machine's {device.name} driver, and --sandbox off does not" if found else lack
-    return [
-        missing_device(check.name, lack, required=session.options.get("require_device", False))
-        if check.status == "failed" and re.search(device.signs_of_absence, check.detail)
-        else check
-        for check in checks
-    ]
+    if found:  # then only a run that reaches it can tell why a test fails
+        lack = f"the sandbox hides this machine's {device.name} driver, and --sandbox off does not"
+        checks = [remarked(check, lack) if check.status == "failed" else check for check in checks]
+    else:
+        checks = [
+            missing_device(check.name, lack, required=required) if _lacked_only_its_device(check, device) else check
+            for check in checks
+        ]
+    is_told = any(check.status == "failed" for check in checks)
+    return [*checks, missing_device("device", lack, required=True)] if checks and required and not is_told else checks
+
+
+def _lacked_only_its_device(check: Check, device: Device) -> bool:
+    """A test may go on without it, and then fail for another reason."""
+    *before, after = re.split(device.signs_of_absence, check.detail)
+    return check.status == "failed" and bool(before) and "assert" not in after.partition("\n")[2].lower()
 
 
 def test(call: Call) -> Tested:

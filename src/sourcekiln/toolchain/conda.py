@@ -1,10 +1,12 @@
 """Solving and installing conda-forge packages with rattler."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +17,10 @@ from sourcekiln.model.lock import Package, Pool, spec_name
 from sourcekiln.model.toolchain import LINKED
 from sourcekiln.redaction import without_secrets
 from sourcekiln.store.blobs import Blob, Store, Transfer
+from sourcekiln.toolchain import condarc
+
+if TYPE_CHECKING:
+    from rattler import Gateway
 
 CHANNEL = "conda-forge"
 DEFAULT_GLIBC = "2.28"
@@ -29,7 +35,37 @@ class CannotSolve(KilnError):
 def _channel_url(store: Store) -> str:
     import rattler
 
-    return (store.conda_mirror or rattler.Channel(CHANNEL).base_url).rstrip("/")
+    return (store.conda_mirror or condarc.mirror_of(CHANNEL) or rattler.Channel(CHANNEL).base_url).rstrip("/")
+
+
+def _gateway(store: Store) -> "Gateway":
+    import rattler
+
+    from sourcekiln.store import http
+
+    store.require_network(registry=True)
+    if named := http.certificates():
+        os.environ.setdefault("SSL_CERT_FILE", named)  # rattler reads no other
+    client = rattler.Client.default_client(max_retries=http.ATTEMPTS, timeout=_LONGEST_REQUEST)
+    return rattler.Gateway(cache_dir=store.home / "repodata", client=client)
+
+
+def newer_versions(store: Store, packages: Sequence[Package]) -> dict[str, str]:
+    """By name, for those that have a later release."""
+    import rattler
+
+    from sourcekiln.toolchain import native_threads
+
+    pinned = {package.name: rattler.Version(package.version) for package in packages}
+    platforms = [rattler.Subdir(name) for name in {package.path.split("/")[1] for package in packages}]
+    try:
+        query = _gateway(store).query([_channel_url(store)], platforms, [*pinned], recursive=False)
+        records = [record for listed in native_threads.run(query) for record in listed]
+    except Exception as error:  # rattler's errors have no common base
+        raise KilnError(f"cannot ask {CHANNEL}: {without_secrets(str(error).strip())}") from None
+    released = (each for each in records if not re.search(r"(?i)rc|dev|alpha|beta|\d[ab]\d", str(each.version)))
+    later = (each for each in released if each.version > pinned[each.name.normalized])
+    return {each.name.normalized: str(each.version) for each in sorted(later, key=lambda each: each.version)}
 
 
 def solve(
@@ -38,7 +74,6 @@ def solve(
     import rattler
     from rattler.package import BuildString
 
-    from sourcekiln.store import http
     from sourcekiln.toolchain import native_threads
 
     # The oldest system that the result must run on, whatever this machine is.
@@ -49,15 +84,11 @@ def solve(
         "win": {"__win": "10"},
     }[platform.partition("-")[0]]
     try:
-        store.require_network(registry=True)
-        if named := http.certificates():
-            os.environ.setdefault("SSL_CERT_FILE", named)  # rattler reads no other
-        client = rattler.Client.default_client(max_retries=http.ATTEMPTS, timeout=_LONGEST_REQUEST)
         records = native_threads.run(
             rattler.solve(
                 [_channel_url(store)],
                 specs,
-                gateway=rattler.Gateway(cache_dir=store.home / "repodata", client=client),
+                gateway=_gateway(store),
                 platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
                 virtual_packages=[
                     rattler.GenericVirtualPackage(rattler.PackageName(what), rattler.Version(version), BuildString("0"))

@@ -15,7 +15,11 @@ from sourcekiln.model.workspace import LOGS, SCRATCH, Workspace
 from sourcekiln.store.blobs import Store
 from sourcekiln.toolchain import provision, sandbox, work_root
 
-_NEEDED_BY_THE_SYSTEM = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "INCLUDE", "LIB", "SDKROOT", "DEVELOPER_DIR")
+_NEEDED_BY_THE_SYSTEM = (
+    *("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "INCLUDE", "LIB", "SDKROOT", "DEVELOPER_DIR"),
+    *("PROCESSOR_ARCHITECTURE", "PROCESSOR_ARCHITEW6432"),  # CMake knows the processor from these alone
+)
+_HOMES = ("USERPROFILE", "APPDATA", "LOCALAPPDATA")
 
 
 def bare_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: bool) -> Workspace:
@@ -72,6 +76,7 @@ def _system_variables(space: Workspace, toolchain: Toolchain) -> dict[str, str]:
     path = [entry for entry in searched if not (conda_prefix and entry.startswith(conda_prefix))]
     return {
         **{name: os.environ[name] for name in _NEEDED_BY_THE_SYSTEM if name in os.environ},
+        **{name: space.seen(SCRATCH) for name in _HOMES if name in os.environ},
         **toolchain.variables,
         "PATH": os.pathsep.join([space.seen(DEPENDENCIES / "bin"), *path]),
         "CC": programs["cc"].as_posix(),

@@ -28,6 +28,11 @@ esac
 printf '%s\\n' "$*" >>{log}
 exec {compiler} {first} "$@" {last}
 """
+LEAST_STANDARD = "KILN_LEAST_CXX"
+"""A variable such as `20`. Where a project names an older C++, its compilers take this one."""
+_RAISING = """\
+for word; do case $word in -std=*++[12][0-9]) standard=${word##*+} ;; esac; done
+[ "${standard:-99}" -ge "$KILN_LEAST_CXX" ] || set -- "$@" "-std=gnu++$KILN_LEAST_CXX\""""
 _UNLESS_GIVEN = 'case " $* " in *{text}*) ;; *) set -- "$@" {words} ;; esac'
 _LDCONFIG = """\
 #!/bin/sh
@@ -74,7 +79,7 @@ def with_wrappers(
             environment |= dict.fromkeys(("F77", "F90"), names[0])
         else:
             compiler = f"{shlex.quote(space.launcher or space.ccache or 'env')} {compiler}"
-        added = _adding(flags, _FLAGS[variable])
+        added = _adding(flags, _FLAGS[variable]) + ([_RAISING] if LEAST_STANDARD in environment else [])
         if variable == "CC" and flags.get("CXXFLAGS"):
             added.append(f'case " $* " in *.cc" "* | *.c[px][px]" "*) {_adding(flags, ["CXXFLAGS"])[0]} ;; esac')
         log = shlex.quote(space.seen(COMPILES_LOG))

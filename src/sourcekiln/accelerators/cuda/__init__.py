@@ -27,6 +27,8 @@ from sourcekiln.model.recipe import Build, Recipe, Value, Variant
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.toolchain.packages import GCC, base_specs
 
+_WSL = "/usr/lib/wsl"
+"""Its libcuda opens the real one in there."""
 _IGNORED = {
     **dict.fromkeys(("NO_CUDA", "USE_CUDA", "USE_CUDNN", "CPU_ONLY"), "the target names the backend"),
     **dict.fromkeys(("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CUDA_ARCH_BIN"), "use --cuda-arch"),
@@ -47,9 +49,10 @@ class Nvidia(Device):
     cuda: Cuda | None = None
 
     name = "CUDA"
+    required_by = r"find_package\s*\(\s*CUDA(Toolkit)?\b[^)]*REQUIRED|project\s*\([^)]*\sCUDA[\s)]"
     signs_of_absence = r"no CUDA-capable device|driver version is insufficient|libcuda\.so"
     variables = "CUDA_(VISIBLE_DEVICES|DEVICE_ORDER)"
-    device_files = ("nvidia*",)
+    device_files = ("nvidia*", "dxg")
     compiler = "nvcc"
     headline_packages = ("cuda-nvcc", "cudnn")
     no_code = "no CUDA"
@@ -181,6 +184,7 @@ class Nvidia(Device):
         """The driver is the one thing of the machine's that a kernel needs, and it suits any C library."""
         loaded = space.sandbox and re.search(r"/.*/libcuda\.so.*", Path("/proc/self/maps").read_text())
         options = [*self._binds(), "--setenv", "LD_LIBRARY_PATH", "/kiln-driver"]
+        options += ["--ro-bind-try", _WSL, _WSL]
         for library in Path(loaded[0]).parent.iterdir() if loaded else ():
             if vendors.is_a_drivers(library.name):
                 options += ["--ro-bind-try", str(library), f"/kiln-driver/{library.name}"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sourcekiln.accelerators.cuda import needs
-from sourcekiln.accelerators.cuda.driver import CudaDriver, has_cuda_library
+from sourcekiln.accelerators.cuda.driver import CudaDriver, fault, has_cuda_library
 from sourcekiln.model.check import Finding
 from sourcekiln.model.cuda import Cuda, dotted, release
 from sourcekiln.model.recipe import Build
@@ -13,6 +13,9 @@ _FOR_THIS_DRIVER = "update the driver, or leave out --cuda so that the toolkit i
 
 def card_and_driver(cuda: Cuda, build: Build, driver: CudaDriver | None) -> Iterator[Finding]:
     """Never worse than a warning, since the build may be meant for another machine."""
+    if not driver and (why := fault()):
+        yield Finding("driver", "warning", why, "until it does, kernel checks are not-run")
+        return
     if not driver:
         found = "an NVIDIA driver but no card" if has_cuda_library() else "no NVIDIA driver"
         yield Finding("driver", "info", f"this machine has {found}, so kernel checks will be not-run")

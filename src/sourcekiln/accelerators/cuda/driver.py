@@ -8,6 +8,14 @@ from typing import NamedTuple
 from sourcekiln.accelerators import drivers
 
 _COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR = 75, 76
+_NO_FAULT = (0, 34, 100)
+"""All is well, the library is the toolkit's stub, or there is no card."""
+_FAULTS = {
+    802: "the system is not ready; a machine with NVSwitch needs its fabric manager",
+    803: "its library and its kernel module differ, as after an upgrade without a reboot",
+    804: "a container's compatibility library does not suit this card",
+    999: "a reboot often mends that, as after a suspend",
+}
 
 
 class Card(NamedTuple):
@@ -40,6 +48,15 @@ def cuda_driver() -> CudaDriver | None:
         library.cuDeviceGetAttribute(ctypes.byref(minor), _COMPUTE_CAPABILITY_MINOR, device)
         cards.append(Card(name.value.decode(errors="replace"), major.value * 10 + minor.value))
     return CudaDriver((version.value // 1000, version.value % 1000 // 10), tuple(cards)) if cards else None
+
+
+@cache
+def fault() -> str | None:
+    """Where there is a card, and its driver does not start."""
+    library = drivers.load("libcuda.so.1", "nvcuda.dll")
+    code = library.cuInit(0) if library else 0
+    why = _FAULTS.get(code, "`nvidia-smi` may tell why")
+    return None if code in _NO_FAULT else f"NVIDIA's driver does not start (error {code}): {why}"
 
 
 def has_cuda_library() -> bool:

@@ -5,7 +5,7 @@ while [ "$left" -gt 0 ]; do
   word=$1 left=$((left - 1))
   shift
   case $word in
-    -gencode | --generate-code | -arch | --gpu-architecture | -code | --gpu-code | -ccbin | --compiler-bindir)
+    -gencode | --generate-code | -arch | --gpu-architecture | -code | --gpu-code | -ccbin | --compiler-bindir | -std | --std)
       [ "$left" -gt 0 ] && word="$word=$1" left=$((left - 1)) && shift ;;
   esac
   case $word in
@@ -14,6 +14,7 @@ while [ "$left" -gt 0 ]; do
       case ${word#*=} in cc | gcc | c++ | g++) ;; *) host=${word#*=} ;; esac
       continue ;;
     -ptx | --ptx | -cubin | --cubin | -E | --preprocess | -optix-ir | --optix-ir | -M | -MM) single=yes ;;
+    -std=c++[12][0-9] | --std=c++[12][0-9]) [ "${word##*+}" -ge "${KILN_LEAST_CXX:-0}" ] || word=-std=c++$KILN_LEAST_CXX ;;
     *.cu) source=${word##*/} ;;
   esac
   set -- "$@" "$word"

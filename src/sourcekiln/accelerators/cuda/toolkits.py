@@ -62,6 +62,10 @@ def choose_cuda(
     """The choice, and notes on whatever was detected or assumed."""
     detects = not toolkit or not arch or "native" in arch.lower()
     found = machine.probe(driver.cuda_driver) if detects else None
+    if (not arch or "native" in arch.lower()) and (fault := machine.probe(driver.fault)):
+        raise UsageError(
+            f"this machine's card is unknown, since {fault}", "mend that, or name the card with --cuda-arch"
+        )
     chooser = Chooser(target, toolkits, shipped_toolkits(target.recipe.toolkits), found, build_with)
     cuda = chooser.choose(toolkit, arch or ("native" if found else WIDELY_USABLE))
     if not detects:
