@@ -1,7 +1,7 @@
 """Projects with old habits build as their own tools build them."""
 
 import pytest
-from client import cmake, output_of
+from client import cmake, data_project, output_of
 
 MAKE = {"build-system": "make"}
 
@@ -77,3 +77,11 @@ def test_old_habits_and_link_time_optimisation_build(project, namespaces):
     project.recipes(demo=MAKE | {"files": sources | {"Makefile": rules + INSTALLS.replace("-D", "-o root -g bin -D")}})
     project.kiln("install")
     assert project.says() == ""
+
+
+@pytest.mark.slow
+def test_a_project_that_declares_its_install_folders_as_paths(project):
+    body = 'set(CMAKE_INSTALL_LIBDIR lib64 CACHE PATH "")\ninstall(FILES a.txt DESTINATION ${CMAKE_INSTALL_LIBDIR})'
+    project.demo(data_project("a", body))
+    project.kiln("install")
+    assert (project.prefix() / "lib/a.txt").exists()

@@ -273,3 +273,19 @@ install(TARGETS tool DESTINATION ${SKBUILD_SCRIPTS_DIR})
         f"import ctypes; ctypes.CDLL({str(project.prefix() / 'lib/libown.so.1')!r}); import mini; print(mini.ask())"
     )
     assert output_of(python, "-c", other_first) == "7"
+
+
+@pytest.mark.slow
+def test_nvidias_library_is_torchs_where_the_environment_has_that(project, index, python):
+    library = (
+        "add_library(cudnn SHARED a.c)\nset_target_properties(cudnn PROPERTIES SOVERSION 9)\ninstall(TARGETS cudnn)"
+    )
+    write_tree(project.root / "cudnn", {"CMakeLists.txt": cmake(library), "a.c": ANSWER})
+    recipe(project, by_setuptools("libraries=['cudnn']"), {"dnn": {"source": {"path": "cudnn"}}}, depends=["dnn"])
+    project.kiln("install", "--python", python)
+    assert output_of(python.with_name("mini-ask")) == "42"
+    project.write({"cudnn/a.c": ANSWER.replace("41", "90")})
+    project.kiln("install", "dnn-cpu")
+    theirs = (project.prefix("dnn-cpu") / "lib/libcudnn.so.9").read_bytes()
+    write_tree(next(python.parents[1].glob("lib/*/site-packages")), {"nvidia/cudnn/lib/libcudnn.so.9": theirs})
+    assert output_of(python.with_name("mini-ask")) == "91"

@@ -51,3 +51,9 @@ def test_a_missing_file_in_one_member_is_no_interruption(project, server):
         app={"files": data_project("app"), "depends": ["a", "b"]},
     )
     assert "404" in project.kiln("install", "--jobs", "2", "--network", "all", status=1).stderr
+
+
+def test_a_library_of_cudas_is_named_by_its_package(bare_project):
+    log = 'CMake Error at a.txt:5 (x):\n  Target "a" links to:\n\n    CUDA::cublas\n\n  but the target was not found.\n'
+    bare_project.write({"log": log})
+    assert 'packages = ["libcublas-dev"]' in bare_project.kiln("explain", "log").text

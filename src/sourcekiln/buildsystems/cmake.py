@@ -156,9 +156,15 @@ def _explained(failure: CommandFailed, runner: Runner, plan: Plan) -> KilnError:
 
 def _command(space: Workspace, source: PurePosixPath, build: PurePosixPath, defines: Mapping[str, Value]) -> list[str]:
     flags = [
-        f"-D{name}={space.seen(as_text(value))}" for name, value in {**workspace_defines(space), **defines}.items()
+        f"-D{_typed(name)}={space.seen(as_text(value))}"
+        for name, value in {**workspace_defines(space), **defines}.items()
     ]
     return [space.program("cmake"), "-S", space.seen(source), "-B", space.seen(build), "-G", "Ninja", *flags]
+
+
+def _typed(name: str) -> str:
+    """A project that declares an untyped one as a path would get it made absolute, in the build folder."""
+    return f"{name}:PATH" if re.fullmatch(r"CMAKE_INSTALL_[A-Z]+DIR", name) else name
 
 
 def workspace_defines(space: Workspace) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Pinned wheels, installed together. Each is unpacked once on a machine, and builds only read the result."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -50,6 +51,7 @@ def _unpacked(store: Store, wheel: PinnedPart) -> Path:
             try:
                 with ZipFile(store.obtain(blob_of(store, wheel))) as archive, files.usual_umask():
                     archive.filename = wheel.part.name
+                    warnings.filterwarnings("ignore", "Skip installing")  # bytecode that a wheel holds by mistake
                     install(WheelFile(archive), SchemeDictionaryDestination(scheme, INTERPRETER, "posix"), {})
             except (InstallerError, BadZipFile, ValueError, KeyError) as error:
                 raise KilnError(f"cannot unpack {wheel.part.name}: {error}") from None

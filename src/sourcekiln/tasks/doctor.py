@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sourcekiln.errors import KilnError, first_few
-from sourcekiln.examining.findings import examine_environment
 from sourcekiln.model.check import Finding
 from sourcekiln.model.options import is_a_version
 from sourcekiln.pipeline import preflight
@@ -88,6 +87,8 @@ def doctor(call: Call) -> Examined:
     }
     session = call.session
     if not call.named and (python := session.given.get("python")) and not is_a_version(python):
+        from sourcekiln.examining.findings import examine_environment  # slow to import
+
         found = list(examine_environment(Path(python), session.options, session.machine))
         return Examined(
             python, found or [Finding("packages", "ok", "none has native code")], about, is_an_environment=True

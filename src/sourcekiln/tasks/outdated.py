@@ -8,7 +8,6 @@ from msgspec import Struct
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.plan import Plan
 from sourcekiln.planning.planner import make_plan
-from sourcekiln.sources.newer import newer_than
 from sourcekiln.store.blobs import Store
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.toolchain import conda
@@ -38,6 +37,8 @@ class Outdated(Outcome, frozen=True):
 
 
 def _check(store: Store, plans: list[Plan]) -> Outdated:
+    from sourcekiln.sources.newer import newer_than  # slow to import
+
     found = Outdated([], {})
     parts = {each.part.origins[0]: ("wheel", each) for plan in plans for each in plan.tools}
     parts |= {
