@@ -17,6 +17,7 @@ from invoke.tasks import Task
 from sourcekiln.errors import UsageError
 from sourcekiln.frontend.arguments import SWITCHES, parse, require_flags_used
 from sourcekiln.frontend.driver import Driver, exit_status
+from sourcekiln.model.options import OPTIONS
 from sourcekiln.tasks.table import TASK_FLAGS, TASKS
 
 
@@ -100,6 +101,9 @@ def _typed_words(remainder: str) -> tuple[list[str], list[str]]:
 
 def _as_words(values: Mapping[str, Any]) -> Iterator[str]:
     for name, value in values.items():
+        if isinstance(value, dict):  # as the API has them
+            yield from (f"--{OPTIONS[name].flag}={key}={text}" for key, text in value.items())
+            continue
         for each in value if isinstance(value, list) else [value]:
             if each:
                 yield f"--{name.replace('_', '-')}" + ("" if each is True else f"={each}")

@@ -38,9 +38,8 @@ def install(session: nox.Session, target: str | None = None, **options: Unpack[O
     """Build what is stale, and give the session the target's wheel and variables. Returns the prefix."""
     start = Path(sys._getframe(1).f_globals.get("__file__", "noxfile.py")).resolve().parent
     prefixes: list[Path] = []
-    _end_on(
-        exit_status(lambda: prefixes.append(_install(session, Session(start, options, builds=True), target))), session
-    )
+    if exit_status(lambda: prefixes.append(_install(session, Session(start, options, builds=True), target))):
+        session.error()
     return prefixes[0]
 
 
@@ -49,6 +48,8 @@ def _install(session: nox.Session, ours: Session, target: str | None) -> Path:
 
     started, call = time.monotonic(), Call(ours, target, chain=["install"])
     if session.bin_paths and (python := shutil.which("python", path=session.bin)):
+        if "python" in ours.typed:
+            raise UsageError("`install` builds for the session's own Python", "leave out `python`")
         call = replace(call, session=replace(ours, typed=_for_interpreter(call, Path(python))))
     run_task("install", call, started)
     found = run_task("env", call, started)
@@ -73,13 +74,6 @@ def _for_interpreter(call: Call, python: Path) -> Options:
     return options
 
 
-def _end_on(status: int, session: nox.Session) -> None:
-    if status == 1:
-        session.error()
-    if status:  # Nox itself knows no status but 1
-        raise SystemExit(status)
-
-
 def _register_all(start: Path, only: Sequence[str] | None) -> None:
     ours = Session(start, {}, only=only)
     for target in map(ours.registry.target, ours.offered()):
@@ -92,7 +86,11 @@ def _register_all(start: Path, only: Sequence[str] | None) -> None:
 
 def _register(start: Path, target: str, tags: list[str], summary: str) -> None:
     def build_and_prove(session: nox.Session) -> None:
-        _end_on(exit_status(partial(_run, start, target, session)), session)
+        status = exit_status(partial(_run, start, target, session))
+        if status == 1:
+            session.error()
+        if status:  # Nox itself knows no status but 1
+            raise SystemExit(status)
 
     build_and_prove.__doc__ = summary
     nox.session(name=target, tags=tags, default=False, venv_backend="none")(build_and_prove)

@@ -304,3 +304,15 @@ def test_a_driver_that_does_not_start_is_not_taken_for_no_card(bare_project, tmp
         output_of("cc", "-xc", "-", "-shared", "-o", tmp_path / "libcuda.so.1", input=driver)
         assert said in bare_project.kiln("plan", "opencv-cuda", status=status, LD_LIBRARY_PATH=tmp_path).stderr
         bare_project.kiln("plan", "opencv-cuda", "--cuda-arch", "6.1", LD_LIBRARY_PATH=tmp_path)
+
+
+@pytest.mark.slow
+def test_a_file_with_no_plain_global_name_reproduces(project, namespaces):
+    kernel = (
+        "namespace { __global__ void k() {} }\ntemplate <class T> void f() { k<<<1, 1>>>(); }\ntemplate void f<int>();"
+    )
+    body = "add_custom_target(k ALL sh ${CMAKE_SOURCE_DIR}/twice.sh)\ninstall(FILES ${CMAKE_BINARY_DIR}/a.o DESTINATION lib)"
+    compiling = "nvcc --objdir-as-tempdir -c /kiln/src/a.cu"
+    twice = f"export CCACHE_DISABLE=1; {compiling} && mv a.o first.o && {compiling} && cksum <first.o >sum"
+    cuda_project(project, body, "NONE", {"a.cu": kernel, "twice.sh": f'{twice} && [ "$(cksum <a.o)" = "$(cat sum)" ]'})
+    assert "build" in project.json("build", "demo-cuda")["ran"]

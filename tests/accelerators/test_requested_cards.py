@@ -25,13 +25,16 @@ def sm(number):
         ("86", "", f"{sm(80)} {sm('90a')}", sm(86), ""),
         ("75 80", "", sm(80), sm(80), "a.cu: 80"),
         ("86", "", "-std c++17", f"-std=c++20 {sm(86)}", ""),
+        ("86", "", "-cubin -arch=sm_70", "-cubin -arch=sm_86", ""),
+        ("86", "", "-ptx -arch=sm_90", "-ptx -arch=sm_86", ""),
+        ("75 86", "", "-cubin -arch=sm_70", "-cubin -arch=sm_70", "a.cu: 70"),
         ("86", "", "-ptx -arch=compute_75", "-ptx -arch=compute_75", ""),
     ],
 )
 def test_the_request_overrules_a_list_but_not_a_kernels_need(tmp_path, code, ptx, given, passed, kept):
     script = files("sourcekiln.accelerators.cuda").joinpath("nvcc.sh").read_text()
     words = {"@CODE@": f"'{code}'", "@PTX@": f"'{ptx}'", "@KEPT@": "kept", "@COMPILER@": "printf '%s|'"}
-    for mark, text in words.items():
+    for mark, text in (words | {"@SAME_PID@": ""}).items():
         script = script.replace(mark, text)
     (tmp_path / "kept").touch()
     said = output_of(

@@ -155,6 +155,9 @@ def test_what_a_build_lacks_is_an_error(project, index):
     recipe(project, by_setuptools("optional=True", **{"native.c": "#include <absent.h>\n"}))
     text = project.kiln("install", status=1).stderr
     assert "left out its native code" in text and "absent.h" in text
+    two = SETUP.format("optional=True), Extension('mini.good', ['good.c']")
+    project.write({"mini/setup.py": two, "mini/good.c": ANSWER})
+    assert "left out its native code" in project.kiln("install", status=1).stderr
     assert "takes no definitions" in project.kiln("install", "-DA=1", status=2).stderr
     project.write({"mini/setup.py": "from setuptools import setup\nsetup(setup_requires=['late>=2'])"})
     assert 'build-requires = ["late>=2"]' in project.kiln("install", status=1).stderr
@@ -215,6 +218,8 @@ def test_a_wheel_that_cannot_load_leaves_the_one_that_can(project, index, python
     assert {checks[name]["status"] for name in ("import mini._native", "check.py")} == {"passed"}
     project.write({"mini/native.c": MODULE})
     assert "so it is not installed" in project.kiln("install", "--python", python, status=1).stderr
+    project.write({"mini/native.c": MODULE + ANSWER, "mini/mini/__init__.py": "import mini.absent"})
+    assert "so it is not installed" in project.kiln("install", "--python", python, status=1).stderr
     assert output_of(python.with_name("mini-ask")) == "42"
 
 
@@ -264,7 +269,9 @@ install(TARGETS tool DESTINATION ${SKBUILD_SCRIPTS_DIR})
     recipe(project, files, {"part": {"source": {"path": "part"}}}, depends=["part"], defines={"EXTRA": 0})
     project.kiln("install", "smoke", "--python", python)
     (site,) = python.parents[1].glob("lib/*/site-packages")
-    assert len(list(site.glob("mini/libown*"))) == 1 and not elf.stack_flags_at(next(site.glob("mini/_native*")))
+    assert len([each for each in site.glob("mini/libown*") if each.stat().st_size > 1000]) == 1
+    assert output_of(python, "-c", f"import ctypes; print(ctypes.CDLL('{site}/mini/libown.so.1').answer())") == "7"
+    assert not elf.stack_flags_at(next(site.glob("mini/_native*")))
     output_of(python.with_name("tool"))
     another = "add_library(own SHARED a.c)\nset_target_properties(own PROPERTIES SOVERSION 1)\ninstall(TARGETS own)"
     project.demo({"CMakeLists.txt": cmake(another), "a.c": ANSWER})

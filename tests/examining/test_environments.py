@@ -1,5 +1,6 @@
 """`kiln doctor --python`, on environments that are broken as people report theirs to be."""
 
+import os
 import struct
 import sys
 import venv
@@ -139,3 +140,33 @@ def test_modules_for_another_python_or_numpy(env):
     env.package("old", "1", env.library(f"old/_m{MODULE}", more=check))
     found = env.faults()
     assert "is for another Python" in found and "built for NumPy 1, and 2.1.0 is installed" in found
+
+
+def test_a_module_that_is_cut_short_foreign_or_linked_with_nothing(env):
+    for name in ("short", "foreign", "alone"):
+        env.package(name, "1", env.library(f"{name}/_m{MODULE}"))
+    output_of(
+        "cc",
+        "-xc",
+        "-",
+        "-shared",
+        "-nostdlib",
+        "-o",
+        env.site / f"alone/_m{MODULE}",
+        input="void gone(); void PyInit__m() { gone(); }",
+    )
+    os.truncate(env.site / f"short/_m{MODULE}", 5000)
+    write_tree(
+        env.site,
+        {
+            "foreign-1.dist-info/WHEEL": "Tag: cp311-cp311-win_amd64\n",
+            "alone-1.dist-info/direct_url.json": '{"url": "file:///my/source"}',
+        },
+    )
+    found = env.faults()
+    for said in (
+        "short: files are gone or cut short",
+        "is for win_amd64",
+        "supplies gone; kiln add /my/source --recipe alone",
+    ):
+        assert said in found

@@ -10,6 +10,8 @@ from client import DEMO, FIX, cmake, output_of
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
+from sourcekiln.pipeline.licence_names import licence_name
+
 WITH_EXTRAS = {
     **DEMO,
     "LICENSE.txt": "Do as you like.\n",
@@ -57,7 +59,7 @@ def test_a_package_is_deterministic_whole_and_proves_itself(project, bare_projec
     sbom = (folder / "sbom.cdx.json").read_text()
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom) is None
     components = {component["name"]: component for component in json.loads(sbom)["components"]}
-    assert "GCC-exception" in components["libstdcxx"]["licenses"][0]["license"]["name"] and "cmake" not in components
+    assert "GCC-exception" in components["libstdcxx"]["licenses"][0]["expression"] and "cmake" not in components
     assert "fix.patch" in sbom
 
 
@@ -123,7 +125,7 @@ def test_env_is_quoted_for_each_shell(project, tmp_path, shell, script):
 def test_the_sbom_identifies_what_was_compiled_and_what_was_patched(project, tmp_path):
     files = {
         "LICENSE": "Boost Software License - Version 1.0\n",
-        "third/zlib/inflate.c": "int inflate;",
+        "third/zlib/inflate.c": 'const char *inflate = "incorrect header check";',
         "third/zlib/zlib.h": '#define ZLIB_VERSION "1.2.11"\n',
         "third/zlib-ng/inflate.c": "",
         "third/zlib-ng/zlib.h.in": '#define ZLIBNG_VERSION "2.2.1"\n',
@@ -136,10 +138,17 @@ def test_the_sbom_identifies_what_was_compiled_and_what_was_patched(project, tmp
     sbom = (unpacked(packed(project), tmp_path / "out") / "sbom.cdx.json").read_text()
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom) is None
     found = {each["name"]: each for each in json.loads(sbom)["components"]}
-    assert {
-        name: (each["cpe"].rstrip(":*"), each["licenses"][0]["license"]["name"]) for name, each in found.items()
-    } == {
+    assert {name: (each["cpe"].rstrip(":*"), each["licenses"][0]["expression"]) for name, each in found.items()} == {
         "demo": ("cpe:2.3:a:acme:demo:1.0", "BSL-1.0"),
         "zlib": ("cpe:2.3:a:zlib:zlib:1.2.11", "Zlib"),
     }
     assert "my fix.patch" in found["demo"]["pedigree"]["notes"]
+
+
+@pytest.mark.parametrize(
+    ("more", "name"), [("", "MIT"), ("It shall be used for Good, not Evil.", ""), ("Commons Clause", "")]
+)
+def test_a_narrowed_licence_is_not_named_as_the_usual_one(tmp_path, more, name):
+    text = "Permission is hereby granted, free of charge, to any person obtaining a copy\nof this software"
+    (tmp_path / "LICENSE").write_text(f"{text} {more} OTHER DEALINGS IN THE SOFTWARE.")
+    assert licence_name(tmp_path, [tmp_path / "LICENSE"]) == name

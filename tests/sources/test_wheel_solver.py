@@ -94,3 +94,11 @@ def test_a_large_wheel_is_solved_from_its_metadata_alone(index, pin):
     assert pin("a") == ["a-1", "b-1"]
     spans = [headers["Range"][6:].split("-") for path, headers in index.server.requests if path.startswith("/a-1")]
     assert sum(int(end) - int(start) for start, end in spans) < 2 << 20
+
+
+def test_a_constraint_may_name_a_wheel(index, pin, tmp_path, monkeypatch):
+    index.upload_made_up("a", "2")
+    name, content = made_up("a", "1")
+    write_tree(tmp_path, {name: content, "limits.txt": f"a @ {(tmp_path / name).as_uri()}"})
+    monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "limits.txt"))
+    assert pin("a") == ["a-1"]

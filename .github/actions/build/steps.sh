@@ -7,8 +7,8 @@ programs="$RUNNER_TEMP/sourcekiln/bin"
 export KILN_HOME="${KILN_HOME:-$RUNNER_TEMP/kiln}"
 finished="$RUNNER_TEMP/kiln-finished"
 
-words=("--target=$TARGET") for_wheel=("--target=$TARGET") previous=
-while IFS= read -r word; do
+words=("--target=${TARGET:?name a target}") for_wheel=("--target=$TARGET") previous=
+while read -r word; do
   word=${word%$'\r'}
   [ -z "$word" ] || [ "$word" = --wheel ] || words+=("$word")
   case "$word" in
@@ -19,7 +19,8 @@ while IFS= read -r word; do
 done <<<"$ARGUMENTS"
 
 if [ "$1" = prepare ]; then
-  name=$("$programs/python" -Ic 'import hashlib, sys; print(hashlib.sha256(ascii(sys.argv).encode()).hexdigest()[:16])' "$PWD" "${words[@]}")
+  asked="${PWD#"$GITHUB_WORKSPACE"} ${words[*]//"$GITHUB_WORKSPACE"/}"
+  name=$("$programs/python" -Ic 'import hashlib, sys; print(hashlib.sha256(ascii(sys.argv).encode()).hexdigest()[:16])' "$asked")
   any="kiln-${TARGET//[^A-Za-z0-9+_-]/_}-$RUNNER_OS-$RUNNER_ARCH"
   printf 'key=%s\nany-key=%s\ncache<<END\n%s\n%s\nEND\n' "$any-$name" "$any" "$KILN_HOME/ccache" "$finished" >>"$GITHUB_OUTPUT"
   printf 'KILN_HOME=%s\n' "$KILN_HOME" >>"$GITHUB_ENV"

@@ -103,6 +103,15 @@ def is_elf(path: Path) -> bool:
         return stream.read(4) == b"\x7fELF"
 
 
+def is_cut_short(path: Path) -> bool:
+    with path.open("rb") as stream:
+        header = stream.read(64)
+    if not header.startswith(b"\x7fELF\x02\x01") or len(header) < 64:
+        return not header
+    start, size, count = struct.unpack_from("<40xQ10x2H", header)
+    return bool(start + size * count > path.stat().st_size)
+
+
 def is_python_module(path: Path) -> bool:
     with path.open("rb") as stream:
         strings = _sections(stream, b".dynstr".__eq__)[0].get(b".dynstr", b"")

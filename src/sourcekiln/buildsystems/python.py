@@ -219,11 +219,17 @@ class Python(BuildSystem):
                 f"{plan.name} needs an executable stack for {Path(found[1]).name}, which glibc 2.41 refuses",
                 "a nested function whose address is taken causes that; patch it out",
             )
-        if not has_native_code(built_wheel(space)):
-            if re.search(r"(?m)^\S+:\d+:\d+: (fatal )?error: |ld returned \d+ exit", log):
-                failure = runner.failure(0)
-                said = failure.message.partition("\n")[2]
-                raise KilnError(f"{plan.name} left out its native code, which did not compile\n{said}", failure.remedy)
+        is_native = has_native_code(built_wheel(space))
+        dropped = (
+            r'building extension "\S+" failed'
+            if is_native
+            else r"(?m)^\S+:\d+:\d+: (fatal )?error: |ld returned \d+ exit"
+        )
+        if re.search(dropped, log):
+            failure = runner.failure(0)
+            cause = failure.message.partition("\n")[2]
+            raise KilnError(f"{plan.name} has left out its native code, which failed:\n{cause}", failure.remedy)
+        if not is_native:
             report.note(f"the wheel of {plan.name} holds no native code")
 
     def install(self, runner: Runner, plan: Plan) -> None:

@@ -1,7 +1,8 @@
 """Loads every compiled module of a wheel with all its symbols bound, each in a process of its own.
 
 This is a script for the interpreter that has the wheel, so it suits any Python 3.8 or newer. Its last argument is
-a package or module of the wheel. With --before-install it gets the unpacked wheel's folder, and only binds.
+a package or module of the wheel. With --before-install it gets the unpacked wheel's folder, and only binds;
+with --before-replacing it imports from there.
 """
 
 import ctypes
@@ -82,8 +83,8 @@ def check(site: str, facts: "dict[str, list[str]]", *, imports: bool) -> None:
 if __name__ == "__main__":
     with open(os.path.splitext(__file__)[0] + ".json") as listed:
         known = json.load(listed)
-    if sys.argv[1] == "--before-install":
+    if sys.argv[1] in ("--before-install", "--before-replacing"):
         sys.path.insert(0, sys.argv[2])
-        check(sys.argv[2], known, imports=False)
+        check(sys.argv[2], known, imports=sys.argv[1] == "--before-replacing")
     else:
         check(os.path.dirname(sys.argv[-1]), known, imports=True)

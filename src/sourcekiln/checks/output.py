@@ -8,6 +8,7 @@ from sourcekiln.redaction import masked
 
 _SHOWN, _LONGEST_SHOWN, _MOST_KEPT = 4, 1000, 20 << 20
 _ERROR = re.compile(r"(?i)\berror\b|\w(error|exception):|sanitizer|\bassert|terminate called|\bfatal\b|\bpanic")
+_CONTROL = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
 
 
 class Output:
@@ -30,7 +31,7 @@ class Output:
         start = next((at for at, line in enumerate(before) if _ERROR.search(line)), len(before))
         error = before[start : start + _SHOWN]
         gap = ["..."] if error and start + len(error) < self._count - _SHOWN else []
-        shown = [line[:_LONGEST_SHOWN] for line in (*error, *gap, *self._tail)]
+        shown = [_CONTROL.sub("", line[:_LONGEST_SHOWN]) for line in (*error, *gap, *self._tail)]
         if len(error) == len(before):
             return shown
         is_cut = self._count > len(self._first)

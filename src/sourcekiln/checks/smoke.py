@@ -24,7 +24,7 @@ from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.check import Check
 
 TIME_LIMIT = 600
-_REPORT = re.compile(r"""(?<!["'])kiln-check (passed|failed|not-run|no-device) ([^:]+): ?(.*)""")
+_REPORT = re.compile(r"""(?<!["'])kiln-check (passed|failed|not-run|no-device) ([^:]+):? ?(.*)""")
 """A traceback may quote the line that would have printed one."""
 _MOST_CHECKS, _LONGEST_DETAIL = 10_000, 1000
 _ALWAYS_PASSED_ON = ("DISPLAY", "XAUTHORITY", "SYSTEMROOT")

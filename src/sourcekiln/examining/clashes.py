@@ -42,14 +42,13 @@ def with_torch(package: NativePackage) -> Iterator[Finding]:
 def over_files(environment: Environment, pip: str) -> Iterator[Finding]:
     owners: dict[Path, dict[str, str]] = {}
     for package in environment.packages.values():
-        if package.lost:
-            gone = first_few([path.name for path in package.lost])
-            yield Finding(
-                package.name,
-                "failed",
-                f"its {gone} is gone, as when a package that shared the file is uninstalled",
-                f"{pip} install --force-reinstall --no-deps {package.name}=={package.version}",
-            )
+        again = f"{pip} install --force-reinstall --no-deps {package.name}=={package.version}"
+        if package.other_platform:
+            yield Finding(package.name, "failed", f"its wheel is for {package.other_platform}", again)
+        elif package.lost:
+            gone = first_few([path.name for path in package.lost], 3)
+            why = "as after a full disk, or after uninstalling a package that shared them"
+            yield Finding(package.name, "failed", f"files are gone or cut short, {why}: {gone}", again)
         for path, recorded in package.binaries.items():
             owners.setdefault(path, {})[package.name] = recorded
     shared = {tuple(each): path for path, each in owners.items() if len({*each.values()} - {""}) > 1}

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import platform
 import re
 from collections.abc import Iterator
 from importlib.metadata import Distribution, distributions
@@ -19,6 +20,7 @@ from sourcekiln import process
 from sourcekiln.binaries import elf
 from sourcekiln.install import interpreter
 from sourcekiln.model.native_package import NativePackage
+from sourcekiln.redaction import public_url
 
 _ASK = """
 import sys
@@ -67,10 +69,17 @@ def _native(distribution: Distribution, name: str, version: str, requires: list[
     listed = {Path(os.path.normpath(Path(site, row[0]))): "".join(row[1:2]) for row in rows if _SHARED.search(row[0])}
     listed |= dict.fromkeys(_built_in_place(distribution), "")
     dynamics = {path: dynamic for path in listed if path.is_file() and (dynamic := elf.read_dynamic(path))}
-    lost = [path for path in listed if not (path.is_file() and path.stat().st_size)]
+    lost = [path for path in listed if not path.is_file() or elf.is_cut_short(path)]
     needed = frozenset(name.rpartition("/")[2] for each in dynamics.values() for name in each.needed)
-    binaries = {path: listed[path] for path in dynamics}
-    return NativePackage(name, version, requires, binaries, lost, needed) if binaries or lost else None
+    binaries = {path: listed[path] for path in listed if path not in lost and elf.is_elf(path)}
+    platforms = re.findall(r"(?m)^Tag: .*-(\S+)", distribution.read_text("WHEEL") or "")
+    is_foreign = platforms and not any(re.search(rf"any$|linux.*{platform.machine()}", each) for each in platforms)
+    if not (binaries or lost or is_foreign):
+        return None
+    url = json.loads(distribution.read_text("direct_url.json") or "{}").get("url", "")
+    source = url2pathname(urlsplit(url).path) if url.startswith("file:") else public_url(url)
+    source = source if url and not url.endswith(".whl") else f"pypi:{name}=={version.partition('+')[0]}"
+    return NativePackage(name, version, requires, binaries, lost, needed, source, platforms[0] if is_foreign else "")
 
 
 def _built_in_place(distribution: Distribution) -> Iterator[Path]:

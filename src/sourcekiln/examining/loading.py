@@ -17,6 +17,7 @@ from sourcekiln.model.native_package import NativePackage
 
 _TORCHS_SYMBOL = re.compile(rb"_Z.*(3c10|2at|5torch|6caffe2)|aoti_torch|THP")
 _FIRST_GLIBC_WITHOUT_EXECUTABLE_STACKS = (2, 41)
+_FOR_NUMPY = "upgrade it, since its old releases build only for NumPy 1; or install 'numpy<2'"
 
 
 class _Fault(NamedTuple):
@@ -89,7 +90,9 @@ class Loading:
         if stack := _refused_stack(loaded):
             return _Fault(f"{stack.name} asks for an executable stack, which this glibc refuses", is_sure)
         if is_module and self._is_for_old_numpy(binary):
-            return _Fault(f"it is built for NumPy 1, and {self._environment.versions['numpy']} is installed", True)
+            return _Fault(
+                f"it is built for NumPy 1, and {self._environment.versions['numpy']} is installed", True, _FOR_NUMPY
+            )
         names, suppliers = {each.name for each in loaded}, [*map(self.symbols, (*loaded, *self._python))]
         for user in loaded:
             if (situation := (user, *loaded[1:])) in self._sound:

@@ -92,7 +92,8 @@ def inspect(python: Path, wheel: Wheel | None = None) -> Interpreter:
         answer = process.output([python, "-I", "-c", _DESCRIBE, *asked])
         interpreter = msgspec.json.decode(answer.strip().rpartition("\n")[2], type=Interpreter)
     except (KilnError, msgspec.DecodeError) as error:
-        raise UsageError(f"{python} is not a working Python 3 interpreter: {error}") from None
+        remedy = f"name the program, as in {python / 'bin/python'}" if python.is_dir() else ""
+        raise UsageError(f"{python} is not a working Python 3 interpreter: {error}", remedy) from None
     if not interpreter.usable:
         raise UsageError(f"{python} cannot load the bindings, which are for CPython with its global lock")
     return interpreter

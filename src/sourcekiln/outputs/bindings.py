@@ -55,7 +55,11 @@ def _require_loading(prefix: Path, manifest: Manifest, wheel: Path, python: Path
         if not os.path.lexists(site / other.name) and other.suffix != ".dist-info":
             (site / other.name).symlink_to(other)
     run = SmokeRun(prefix, Launcher(), {}, require_device=False)
-    checks = run.run("python", [python, "-IB", script, "--before-install", site], traced=False)
+    # An import may need a device that this machine lacks, so it must work only where the present one's does.
+    module = Path(manifest.wheel.package if manifest.wheel else "").name.partition(".")[0]
+    present = run.run("import", [python, "-IB", "-c", "import sys; __import__(sys.argv[1])", module], traced=False)
+    mode = "--before-replacing" if present[-1].status == "passed" else "--before-install"
+    checks = run.run("python", [python, "-IB", script, mode, site], traced=False)
     if failed := [check.detail.replace(f"{site}/", "") for check in checks if check.status == "failed"]:
         raise KilnError(
             f"the wheel of {manifest.target} does not load in {python}, so it is not installed:\n{failed[0]}",

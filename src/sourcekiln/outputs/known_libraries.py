@@ -14,6 +14,8 @@ class Library(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cpe: str = ""
     also: tuple[str, ...] = ()
     code: str = ""
+    signs: tuple[str, ...] = ()
+    unless: str = ""
     version: dict[str, str] = {}
 
 

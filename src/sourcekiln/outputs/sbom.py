@@ -1,6 +1,7 @@
 """A CycloneDX 1.6 bill of materials, from manifests alone. It has no time in it."""
 
 import json
+import re
 import uuid
 from collections.abc import Sequence
 from urllib.parse import quote
@@ -39,6 +40,8 @@ def _component(component: Component) -> Json:
 
 
 def _licences(name: str) -> list[Json]:
+    if re.fullmatch(r"[\w.+()-]+( (AND|OR|WITH) [\w.+()-]+)*", name):
+        return [{"expression": name}]
     return [{"license": {"name": name or "NOASSERTION"}}]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from sourcekiln import files, process
 from sourcekiln.binaries import elf, vendors
+from sourcekiln.binaries.forwarder import forwarder
 from sourcekiln.install.bundling import from_origin
 from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.recipe import Wheel
@@ -14,7 +15,6 @@ from sourcekiln.outputs.private_runtime import CXX_RUNTIME, UNWINDER, make_priva
 from sourcekiln.outputs.wheel_content import WheelContent
 
 _NEWEST_UNWINDER_EVERYWHERE = 7
-_LARGEST_TEXT = 10**6
 _LAUNCHER = """\
 #!python
 import os, sys
@@ -111,16 +111,11 @@ def _one_copy_of_each(top: Path) -> dict[str, Path]:
     own: dict[str, Path] = {}
     for first, *copies in groups.values():
         for copy in copies:
-            if copy.parent in (first.parent, top / "lib", top / "lib64") and not _is_mentioned(paths, copy, first):
-                copy.unlink()
+            if copy.parent in (first.parent, top / "lib", top / "lib64"):
+                with first.open("rb") as stream:  # code may open it under any of its names
+                    copy.write_bytes(forwarder(stream.read(64), from_origin(first, copy)))
         own |= {each.name: first for each in (first, *copies)}
     return own
-
-
-def _is_mentioned(paths: Sequence[Path], copy: Path, first: Path) -> bool:
-    """Python code may open it under that very name."""
-    texts = (path for path in paths if path.suffix == ".py" and path.stat().st_size < _LARGEST_TEXT)
-    return copy.name != first.name and any(copy.name.encode() in path.read_bytes() for path in texts)
 
 
 def _opened(content: WheelContent, stack: Sequence[Manifest]) -> list[str]:

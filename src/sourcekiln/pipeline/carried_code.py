@@ -1,41 +1,36 @@
-"""The well-known libraries that a project has in its own tree, and has compiled."""
+"""The well-known libraries that a project has in its own tree, and in its installed binaries."""
 
+import mmap
 import re
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from sourcekiln import files
+from sourcekiln.install.relocate import BINARY_STARTS
 from sourcekiln.outputs.known_libraries import Library, libraries
 
-_OBJECT = re.compile(r"(?:.*-)?(\w+?)(?:\.(?:c|cc|cpp))?\.(?:o|obj)")
-"""Automake puts a target's name in front."""
 
-
-def carried_libraries(source: Path, build: Path) -> Iterator[tuple[str, str, str]]:
-    """Each one's name, version and folder."""
+def carried_libraries(source: Path, installed: Sequence[Path]) -> Iterator[tuple[str, str, str]]:
+    """Each one's name, version and folder. Objects would not do: a build may keep old ones, or make none."""
     telling = {each.code for each in libraries().values() if each.code}
-    stems = {name.partition(".")[0] for name in telling}
-
-    def with_stem(top: Path) -> Iterator[PurePosixPath]:
-        return (PurePosixPath(name) for name, _ in files.statuses(top) if any(map(name.__contains__, stems)))
-
-    in_source = list(with_stem(source))
-    objects = [(found[1], path) for path in (*with_stem(build), *in_source) if (found := _OBJECT.fullmatch(path.name))]
-    for code in (path for path in in_source if path.name in telling):
-        namesakes = [path for path in in_source if path.name == code.name]
-        compiled = (max(namesakes, key=lambda each: _shared(each, path)) for stem, path in objects if stem == code.stem)
-        if code in compiled:
-            candidates = (
-                (name, _version(each, source / code.parent))
-                for name, each in libraries().items()
-                if each.code == code.name
-            )
-            if library := next(((name, version) for name, version in candidates if version), None):
-                yield *library, code.parent.as_posix()
+    for folder, _, code in sorted(
+        name.rpartition("/") for name, _ in files.statuses(source) if name.endswith((*telling,))
+    ):
+        versions = ((name, _version(each, source / folder)) for name, each in libraries().items() if each.code == code)
+        name, version = next((each for each in versions if each[1]), ("", ""))
+        if name and any(_holds(path, libraries()[name]) for path in installed):
+            yield name, version, folder or "."
 
 
-def _shared(code: PurePosixPath, compiled: PurePosixPath) -> int:
-    return len({*code.parts} & {*compiled.parts}) - len(code.parts)
+def _holds(path: Path, library: Library) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        if not stream.read(8).startswith(BINARY_STARTS):
+            return False
+        with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            is_anothers = library.unless and content.find(library.unless.encode()) >= 0
+            return not is_anothers and any(content.find(sign.encode()) >= 0 for sign in library.signs)
 
 
 def _version(library: Library, folder: Path) -> str:

@@ -11,17 +11,18 @@ from sourcekiln.install.bundling import Bundler
 from sourcekiln.model.lock import Package
 from sourcekiln.model.manifest import LICENSES, Component
 from sourcekiln.model.pinned import PinnedPart
-from sourcekiln.model.recipe import BUILD, PREBUILT, SOURCE
+from sourcekiln.model.recipe import PREBUILT, SOURCE
 from sourcekiln.model.source import Debian, PyPI
 from sourcekiln.model.toolchain import LINKED
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.outputs.known_libraries import known_as
 from sourcekiln.pipeline.carried_code import carried_libraries
 from sourcekiln.pipeline.licence_names import licence_name
-from sourcekiln.plan import Plan
+from sourcekiln.plan import EDIT, Plan
 from sourcekiln.sources.debian_index import split_version
 from sourcekiln.sources.origins import describe
 from sourcekiln.store.blobs import Store
+from sourcekiln.store.tree import tree_hash
 from sourcekiln.toolchain import conda
 
 _LICENCE_NAME = re.compile(r"(licen[cs]e|copying|copyright|notice)([._-].*)?", re.IGNORECASE)
@@ -38,7 +39,7 @@ _DEBIAN_RELEASES = {
 def record_components(store: Store, plan: Plan, space: Workspace, bundler: Bundler) -> tuple[Component, ...]:
     """Also copies their licences into the staged prefix."""
     sources = list(_sources(plan, space, bundler.prefix))
-    return (*sources, *_carried(space, sources), *_packages(store, plan, space, bundler))
+    return (*sources, *_carried(space, sources, bundler), *_packages(store, plan, space, bundler))
 
 
 def _sources(plan: Plan, space: Workspace, prefix: Path) -> Iterator[Component]:
@@ -59,6 +60,7 @@ def _sources(plan: Plan, space: Workspace, prefix: Path) -> Iterator[Component]:
         )
         known = known_as(part.name, getattr(origin, "package", ""))
         patches = {each.name.rpartition("/")[2]: each.sha256 for each in plan.pinned_patches if own}
+        patches |= {"an edit": tree_hash(plan.folders[EDIT].listing)} if own and EDIT in plan.folders else {}
         yield Component(
             part.name,
             "source",
@@ -98,8 +100,9 @@ def _purl(pinned: PinnedPart, version: str) -> str:
     return f"pkg:github/{found[1].lower()}@{quote(pinned.commit or version)}" if found else ""
 
 
-def _carried(space: Workspace, sources: Sequence[Component]) -> Iterator[Component]:
-    for name, version, folder in sorted(carried_libraries(space.real(SOURCE), space.real(BUILD))):
+def _carried(space: Workspace, sources: Sequence[Component], bundler: Bundler) -> Iterator[Component]:
+    own = [path for path in files.walk_files(bundler.prefix) if path not in bundler.bundled]
+    for name, version, folder in carried_libraries(space.real(SOURCE), own):
         known = known_as(name)
         if all(each.name != name and each.product != (known.cpe or None) for each in sources):
             yield Component(name, "carried", version, f"the source's folder {folder}", "", known.license)

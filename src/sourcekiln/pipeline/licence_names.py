@@ -22,17 +22,26 @@ _PHRASES = {
     "Zlib": r"Altered source versions must be plainly marked",
     "Unlicense": r"This is free and unencumbered software",
 }
+_NARROWED = re.compile(
+    r"(?i)commons clause|not evil|non-?commercial|no commercial|not be sold|additional (condition|restriction)"
+)
+_ENDING = re.compile(
+    r"(?i)dealings in the\W+software|such damage|performance of this software|removed or altered|unlicense\.org"
+)
+"""Of the short ones, which are often changed."""
 _START = 4000
 """Further on, a licence speaks of others."""
 
 
 def licence_name(folder: Path, texts: Sequence[Path]) -> str:
-    """Empty where one of the texts is unknown."""
+    """Empty where one of the texts is unknown, or has been changed."""
     about = folder / "PKG-INFO"
     if about.is_file() and (stated := re.search(r"(?m)^License-Expression: (.*\S)", files.text_of(about.read_bytes()))):
         return stated[1]
     names = []
     for file in (each for each in texts if not re.match("(?i)notice|copyright", each.name)):
         start = " ".join(files.text_of(file.read_bytes()[:_START]).split())
-        names.append(next((name for name, phrase in _PHRASES.items() if re.search(phrase, start)), ""))
+        name = next((name for name, phrase in _PHRASES.items() if re.search(phrase, start)), "")
+        is_whole = re.match("Apache|MPL|.?GPL|BSL", name) or _ENDING.search(start)
+        names.append(name if is_whole and not _NARROWED.search(start) else "")
     return " AND ".join(sorted({*names})) if all(names) else ""

@@ -3,11 +3,13 @@
 pip would judge `python_version < "3.11"` by the Python that runs it, and a build may have another.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import and_
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from packaging import tags
 from packaging.requirements import InvalidRequirement, Requirement
@@ -86,7 +88,10 @@ class _Provider(AbstractProvider[_Need, _Choice, _Name]):
         self._offers: dict[str, list[_Offer]] = {}
         self._taken: dict[str, Described] = {}
         listed = [line for file in self._index.settings.constraint_files for line in constraints_in(Path(file))]
-        self._limits = list(self.needs([*limits, *(line for line in listed if "@" not in line)], ""))
+        wheels = [found[1] for line in listed if (found := re.search(r"@\s*(\S+\.whl)\b", line))]
+        self._index.settings.find_links.extend(url for url in wheels if url.startswith("file:"))
+        exact = ["===".join(unquote(url.rpartition("/")[2]).split("-")[:2]) for url in wheels]
+        self._limits = list(self.needs([*limits, *exact, *(line for line in listed if "@" not in line)], ""))
 
     def identify(self, requirement_or_candidate: _Need | _Choice) -> _Name:
         return requirement_or_candidate.name

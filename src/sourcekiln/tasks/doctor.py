@@ -89,7 +89,7 @@ def doctor(call: Call) -> Examined:
     if not call.named and (python := session.given.get("python")) and not is_a_version(python):
         from sourcekiln.examining.findings import examine_environment  # slow to import
 
-        found = list(examine_environment(Path(python), session.options, session.machine))
+        found = list(examine_environment(Path(python), session.options, session.machine, session.registry.names()))
         return Examined(
             python, found or [Finding("packages", "ok", "none has native code")], about, is_an_environment=True
         )

@@ -153,8 +153,9 @@ def _variations(call: Call) -> list[Options]:
     values = {name: re.findall(r"[^,\s]+", ",".join(texts)) for name, texts in lists.items()}
     values["cuda_arch"] = [word.strip() for text in flags.cuda_archs for word in text.split(",") if word.strip()]
     values = {name: list(dict.fromkeys(listed)) for name, listed in values.items() if listed}
-    if odd := [each for each in values.get("python", ()) if not is_a_version(each)]:
-        raise UsageError(f"cannot read the Python version {odd[0]!r}", "write it like 3.12")
+    for name, pattern, example in (("python", r"3\.([89]|[1-9]\d)", '"3.10"'), ("torch", r"\d+\.\d[\w.+]*", "2.9.1")):
+        if odd := [each for each in values.get(name, ()) if not re.fullmatch(pattern, each)]:
+            raise UsageError(f"cannot read the {name} version {odd[0]!r}", f"write it like {example}")
     if prod(map(len, values.values())) > _MOST_JOBS:
         raise UsageError(f"those lists give more than the {_MOST_JOBS} jobs that GitHub allows")
     return [cast(Options, dict(zip(values, chosen, strict=True))) for chosen in product(*values.values())]

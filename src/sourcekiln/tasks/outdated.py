@@ -1,5 +1,6 @@
 """outdated: the pinned sources and packages that have a newer release. It changes nothing."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,6 +12,9 @@ from sourcekiln.planning.planner import make_plan
 from sourcekiln.store.blobs import Store
 from sourcekiln.tasks.call import Call, Outcome
 from sourcekiln.toolchain import conda
+
+_OF_THE_COMPILER = re.compile(r"(g(cc|xx)_impl|lib(gcc|stdcxx)-devel|sysroot|kernel-headers)_.*|libsanitizer")
+"""They are old on purpose, so that an install runs on old systems."""
 
 
 class Release(Struct, frozen=True):
@@ -57,7 +61,9 @@ def _check(store: Store, plans: list[Plan]) -> Outdated:
         each for plan in plans for each in (plan.toolchain.packages, plan.toolchain.linked) if each
     ):
         try:
-            later = conda.newer_versions(store, packages)
+            later = conda.newer_versions(
+                store, [each for each in packages if not _OF_THE_COMPILER.fullmatch(each.name)]
+            )
             found.newer.extend(
                 Release("package", e.name, e.version, later[e.name]) for e in packages if e.name in later
             )

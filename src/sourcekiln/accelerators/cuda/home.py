@@ -16,9 +16,11 @@ from sourcekiln.errors import first_few
 from sourcekiln.model.cuda import Architectures, dotted_code
 from sourcekiln.model.recipe import ROOT, TOOLCHAIN, Build
 from sourcekiln.model.workspace import SCRATCH, Workspace
+from sourcekiln.toolchain.conda import own_triple
 
 HOME = ROOT / "cuda"
 _KEPT = SCRATCH / "kept-architectures"
+_SAME_PID = SCRATCH / "same-pid"
 _PROGRAMS = ("cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas")
 
 
@@ -36,18 +38,26 @@ def _links(space: Workspace, toolkit: PurePosixPath) -> dict[str, PurePosixPath]
     return links | {f"bin/{name}": programs / "bin" / name for name in _PROGRAMS}
 
 
+def _can_be_preloaded(space: Workspace) -> bool:
+    """The loader splits its list at these."""
+    return {" ", ":"}.isdisjoint(space.seen(_SAME_PID))
+
+
 def with_home(space: Workspace, architectures: Architectures) -> Workspace:
     real, command = space.environment["CUDACXX"], space.seen(HOME / "bin/nvcc")
     words = {
         "@CODE@": shlex.quote(" ".join(architectures.machine_code())),
         "@PTX@": shlex.quote(" ".join(map(str, architectures.ptx))),
         "@KEPT@": shlex.quote(space.seen(_KEPT)),
+        "@SAME_PID@": shlex.quote(space.seen(_SAME_PID) if space.toolchain and _can_be_preloaded(space) else ""),
+        "@CC@": shlex.quote(space.seen(TOOLCHAIN / f"bin/{own_triple()}-gcc") if space.toolchain else "cc"),
         "@COMPILER@": shlex.join([*filter(None, [space.ccache]), real]),
     }
     script = Path(__file__).with_name("nvcc.sh").read_text()
     for mark, text in words.items():
         script = script.replace(mark, text)
     files.write_script(space.real(HOME / "bin/nvcc"), script)
+    files.write_script(space.real(_SAME_PID.with_suffix(".c")), Path(__file__).with_name("same_pid.c").read_text())
     for name, target in _links(space, PurePosixPath(real).parents[1]).items():
         link = space.real(HOME) / name
         if not (link.is_symlink() and link.readlink() == Path(target)):

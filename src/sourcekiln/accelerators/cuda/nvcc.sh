@@ -13,7 +13,9 @@ while [ "$left" -gt 0 ]; do
     -ccbin=* | --compiler-bindir=*)
       case ${word#*=} in cc | gcc | c++ | g++) ;; *) host=${word#*=} ;; esac
       continue ;;
-    -ptx | --ptx | -cubin | --cubin | -E | --preprocess | -optix-ir | --optix-ir | -M | -MM) single=yes ;;
+    -cubin | --cubin) single=cubin ;;
+    -ptx | --ptx) single=ptx ;;
+    -E | --preprocess | -optix-ir | --optix-ir | -M | -MM) single=yes ;;
     -std=c++[12][0-9] | --std=c++[12][0-9]) [ "${word##*+}" -ge "${KILN_LEAST_CXX:-0}" ] || word=-std=c++$KILN_LEAST_CXX ;;
     *.cu) source=${word##*/} ;;
   esac
@@ -28,8 +30,14 @@ chosen=$(awk -v named="$named" -v code=@CODE@ -v ptx=@PTX@ -v single="$single" -
   BEGIN {
     kind = named ~ /lto_/ ? "lto" : "sm"
     codes = split(code, wanted); ptxs = split(ptx, portable)
-    # These outputs are for one architecture, which the project has chosen for its own reasons.
-    if (single) { print named ? named : "-arch=" (codes ? "sm_" wanted[1] : "compute_" portable[1]); exit }
+    # These outputs are for one architecture. It stays, unless it cannot run on the one requested card.
+    if (single) {
+      own = match(named, /_[0-9]+[af]?/) ? substr(named, RSTART + 1, RLENGTH - 1) : ""
+      unfit = single == "cubin" ? own != wanted[1] : single == "ptx" && own + 0 > wanted[1] + 0
+      if (unfit && codes == 1 && own !~ /[af]$/) named = ""
+      if (unfit && named && source) print source ": " own >>kept
+      print named ? named : "-arch=" (codes ? "sm_" wanted[1] : "compute_" portable[1]); exit
+    }
     for (i = 1; i <= codes; i++) asked[wanted[i] + 0]
     for (i = 1; i <= ptxs; i++) asked[portable[i] + 0]
     oldest = 1000; within = 1
@@ -53,4 +61,9 @@ chosen=$(awk -v named="$named" -v code=@CODE@ -v ptx=@PTX@ -v single="$single" -
         emit(portable[i], "compute")
     if (source && made != (code ? " " code : "")) print source ":" made >>kept
   }')
+pid=@SAME_PID@
+if [ -n "$pid" ] && { [ -f "$pid.so" ] || { @CC@ -shared -fPIC "$pid.c" -o "$pid.$$" && mv "$pid.$$" "$pid.so"; }; }; then
+  KILN_SAME_PID=$(printf '%s' "$*" | cksum)
+  export KILN_SAME_PID LD_PRELOAD="$pid.so${LD_PRELOAD:+:$LD_PRELOAD}"
+fi
 exec @COMPILER@ ${host:+-ccbin} ${host:+"$host"} "$@" $chosen
