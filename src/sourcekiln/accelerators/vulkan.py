@@ -1,6 +1,5 @@
 """Vulkan, which serves every maker's cards. Its kernels are SPIR-V, which the driver compiles for its own."""
 
-import mmap
 import os
 import re
 import sys
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from sourcekiln import files, process, report
 from sourcekiln.accelerators.gate import Configured
 from sourcekiln.accelerators.protocol import Device, Found
+from sourcekiln.binaries.searching import binary_has
 from sourcekiln.checks.smoke import clean_environment
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.check import Check
@@ -37,7 +37,6 @@ if loader.vkCreateInstance(struct.pack("I60x", 1), None, ctypes.byref(instance))
 _CPU_TYPE, _SECONDS = "4", 30
 _IN_RULES = re.compile(rb"libvulkan\.|vulkan-1\.|-lvulkan\b|glslc|glslang|\.spv\b")
 _CALLS = re.compile(rb"vk(?:CreateInstance|GetInstanceProcAddr|CreateComputePipelines|CmdDispatch)\0")
-_BINARY_STARTS = (b"\x7fELF", b"!<ar", b"MZ", b"\xcf\xfa\xed\xfe")
 
 
 @cache
@@ -55,13 +54,7 @@ def _devices(*variables: tuple[str, str]) -> list[Found]:
 
 def _calls_vulkan(path: Path) -> bool:
     """A binary may be linked with the loader, and have had all its use of it compiled out."""
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        if not stream.read(4).startswith(_BINARY_STARTS):
-            return False
-        with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return bool(_CALLS.search(content))
+    return binary_has(path, _CALLS.search)
 
 
 class Vulkan(Device):

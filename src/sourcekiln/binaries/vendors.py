@@ -6,6 +6,7 @@ from pathlib import Path
 
 DRIVER = re.compile(r"lib(cuda|dxcore|nvcuvid|nvidia-.*)\.so(\.\d+)*")
 _TOOLKIT = re.compile(r"lib(cu(dart|blas|fft|rand|solver|sparse|dnn|pti)|npp|nv(rtc|JitLink|ToolsExt))[\w-]*\.so.*")
+OF_TORCH = re.compile(r"lib(torch(_(cpu|cuda|hip|xpu|python)\w*)?|c10(_\w+)?)\.so")
 SHARED_PACKAGES = "cuda-"
 """Begins the names of those that all recipes in a prefix must agree on."""
 

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from msgspec.structs import replace
 
 from sourcekiln import files, report
-from sourcekiln.binaries import elf
+from sourcekiln.binaries import elf, vendors
 from sourcekiln.buildsystems import cmake, meson, python_environment, python_torch
 from sourcekiln.buildsystems.protocol import BuildSystem
 from sourcekiln.buildsystems.python_backend import (
@@ -303,7 +303,7 @@ def _add_requirements(space: Workspace, plan: Plan) -> None:
 
 def _links_torch(site: Path) -> bool:
     dynamics = (elf.read_dynamic(path) for path in site.rglob("*.so*") if path.is_file())
-    return any(name.startswith(("libtorch", "libc10")) for each in dynamics if each for name in each.needed)
+    return any(vendors.OF_TORCH.match(name) for each in dynamics if each for name in each.needed)
 
 
 def _copy_source(space: Workspace, plan: Plan) -> None:

@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name
 
 from sourcekiln import process
 from sourcekiln.binaries import elf
+from sourcekiln.binaries.vendors import OF_TORCH
 from sourcekiln.install import interpreter
 from sourcekiln.model.native_package import NativePackage
 from sourcekiln.redaction import public_url
@@ -29,7 +30,6 @@ import importlib.machinery, json
 print(json.dumps([sys.path, importlib.machinery.EXTENSION_SUFFIXES, sys.executable]))
 """
 _SHARED = re.compile(r"\.so(\.\d+)*$")
-OF_TORCH = re.compile(r"lib(torch(_(cpu|cuda|hip|xpu|python)\w*)?|c10(_\w+)?)\.so")
 
 
 class Environment(Struct, frozen=True):

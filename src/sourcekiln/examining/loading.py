@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sourcekiln.binaries import elf
+from sourcekiln.binaries.vendors import OF_TORCH
 from sourcekiln.checks import loader
 from sourcekiln.errors import first_few
-from sourcekiln.examining.environment import OF_TORCH, Environment
+from sourcekiln.examining.environment import Environment
 from sourcekiln.model.check import Finding
 from sourcekiln.model.native_package import NativePackage
 

@@ -3,10 +3,11 @@
 import mmap
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from sourcekiln import files
-from sourcekiln.install.relocate import BINARY_STARTS
+from sourcekiln.binaries.searching import binary_has
 from sourcekiln.outputs.known_libraries import Library, libraries
 
 
@@ -18,19 +19,13 @@ def carried_libraries(source: Path, installed: Sequence[Path]) -> Iterator[tuple
     ):
         versions = ((name, _version(each, source / folder)) for name, each in libraries().items() if each.code == code)
         name, version = next((each for each in versions if each[1]), ("", ""))
-        if name and any(_holds(path, libraries()[name]) for path in installed):
+        if name and any(binary_has(path, partial(_holds, libraries()[name])) for path in installed):
             yield name, version, folder or "."
 
 
-def _holds(path: Path, library: Library) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        if not stream.read(8).startswith(BINARY_STARTS):
-            return False
-        with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            is_anothers = library.unless and content.find(library.unless.encode()) >= 0
-            return not is_anothers and any(content.find(sign.encode()) >= 0 for sign in library.signs)
+def _holds(library: Library, content: mmap.mmap) -> bool:
+    is_anothers = library.unless and content.find(library.unless.encode()) >= 0
+    return not is_anothers and any(content.find(sign.encode()) >= 0 for sign in library.signs)
 
 
 def _version(library: Library, folder: Path) -> str:
