@@ -312,7 +312,7 @@ def test_a_file_with_no_plain_global_name_reproduces(project, namespaces):
         "namespace { __global__ void k() {} }\ntemplate <class T> void f() { k<<<1, 1>>>(); }\ntemplate void f<int>();"
     )
     body = "add_custom_target(k ALL sh ${CMAKE_SOURCE_DIR}/twice.sh)"
-    compiling = "nvcc --objdir-as-tempdir -c /kiln/src/a.cu"
+    compiling = "nvcc -c /kiln/src/a.cu"
     twice = f"export CCACHE_DISABLE=1; {compiling} && mv a.o first.o && {compiling} && cksum <first.o >sum"
     cuda_project(project, body, "NONE", {"a.cu": kernel, "twice.sh": f'{twice} && [ "$(cksum <a.o)" = "$(cat sum)" ]'})
     assert "build" in project.json("build", "demo-cuda")["ran"]

@@ -40,5 +40,5 @@ def test_the_request_overrules_a_list_but_not_a_kernels_need(tmp_path, code, ptx
     said = output_of(
         "sh", "-c", f"KILN_LEAST_CXX=20\n{script}", "nvcc", "-DA=b *", "my dir/a.cu", *given.split(), cwd=tmp_path
     )
-    assert said.split("|")[:-1] == ["-DA=b *", "my dir/a.cu", *passed.split()]
+    assert said.split("|")[:-1] == ["--objdir-as-tempdir", "-DA=b *", "my dir/a.cu", *passed.split()]
     assert (tmp_path / "kept").read_text().strip() == kept

@@ -17,6 +17,7 @@ while [ "$left" -gt 0 ]; do
     -ptx | --ptx) single=ptx ;;
     -E | --preprocess | -optix-ir | --optix-ir | -M | -MM) single=yes ;;
     -std=c++[12][0-9] | --std=c++[12][0-9]) [ "${word##*+}" -ge "${KILN_LEAST_CXX:-0}" ] || word=-std=c++$KILN_LEAST_CXX ;;
+    --objdir-as-tempdir | -objtemp) continue ;;
     *.cu) source=${word##*/} ;;
   esac
   set -- "$@" "$word"
@@ -66,4 +67,5 @@ if [ -n "$pid" ] && { [ -f "$pid.so" ] || { @CC@ -shared -fPIC "$pid.c" -o "$pid
   KILN_SAME_PID=$(printf '%s' "$*" | cksum)
   export KILN_SAME_PID LD_PRELOAD="$pid.so${LD_PRELOAD:+:$LD_PRELOAD}"
 fi
-exec @COMPILER@ ${host:+-ccbin} ${host:+"$host"} "$@" $chosen
+# Or else the name of a temporary file gets into the object.
+exec @COMPILER@ ${source:+--objdir-as-tempdir} ${host:+-ccbin} ${host:+"$host"} "$@" $chosen
