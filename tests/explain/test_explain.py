@@ -14,7 +14,7 @@ SAMPLES = tomllib.loads(Path(__file__).with_name("samples.toml").read_text("utf-
 KNOWN = [(rule, log, words) for rule, samples in SAMPLES["known"].items() for log, words in samples]
 
 PROVOCATIONS = {
-    "architecture-dropped": "touch a.cu; nvcc -arch=sm_30 -c a.cu",
+    "architecture-dropped": "touch a.cu; $CUDA_BIN_PATH/nvcc -arch=sm_30 -c a.cu",
     "host-compiler-too-new": "touch a.cu; nvcc -Xcompiler -U__GNUC__,-D__GNUC__=99 -arch=sm_75 -c a.cu",
     "out-of-memory": "touch a.c; gcc -wrapper sh,-c,'kill -9 $$' -c a.c",
     "disk-full": "echo 'int a;' > a.c; gcc -E a.c > /dev/full",

@@ -100,8 +100,11 @@ class Smoke(Struct, frozen=True):
     name: str
     command: tuple[str, ...]
     needs_device: bool = False
-    in_python: bool = False
-    """It is a script for the interpreter that has the wheel."""
+
+    @property
+    def in_python(self) -> bool:
+        """It is one of the `smoke_scripts`, for the interpreter that has the wheel."""
+        return PurePosixPath(self.command[0]).match("libexec/kiln/*/scripts/*.py")
 
 
 class Suite(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):

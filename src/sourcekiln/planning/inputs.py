@@ -13,7 +13,7 @@ from sourcekiln import files
 from sourcekiln.errors import first_few
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.pinned import LiveFolder
-from sourcekiln.model.recipe import SHOWN_TO_RECIPES, Build, Recipe, Variant
+from sourcekiln.model.recipe import SHOWN_TO_RECIPES, Build, Recipe, Variant, Wheel
 from sourcekiln.model.target import Target
 from sourcekiln.model.toolchain import Toolchain
 from sourcekiln.plan import CONTENTS, Inputs, Plan, Stage
@@ -148,6 +148,11 @@ def _configuration(plan: Plan, text: UsersText, machine: Machine) -> Inputs:
     }
 
 
+def _as_planned(wheel: Wheel) -> dict[str, object]:
+    """Its torch is known only once it is built, and follows from the tools."""
+    return {name: value for name, value in msgspec.structs.asdict(wheel).items() if name != "torch"}
+
+
 def _installation(plan: Plan, smoke_sources: str | None) -> Inputs:
     build = plan.build
     smoke_defines = {name: marked((name, str(value)), plan.secrets)[1] for name, value in build.smoke_defines.items()}
@@ -160,7 +165,7 @@ def _installation(plan: Plan, smoke_sources: str | None) -> Inputs:
         "smoke": short([plan.recorded_smoke, smoke_sources, smoke_defines, build.device_code]),
         **({"test suites": short(plan.recorded_suites)} if build.suites else {}),
         **({"known as": f"{build.license}; {build.cpe}"} if build.license or build.cpe else {}),
-        **({"wheel": short(build.wheel)} if build.wheel else {}),
+        **({"wheel": short(_as_planned(build.wheel))} if build.wheel else {}),
         **({"confidential": f"{first_few(confidential)} ({short(confidential)})"} if confidential else {}),
     }
 

@@ -74,7 +74,7 @@ def _build(name: str, version: str, table: RecipeTable, base: Recipe | None, pro
         and (project / smoke[0]).is_file()
     ):
         scripts, kept = [project / smoke[0]], f"libexec/kiln/{name}/scripts/{Path(smoke[0]).name}"
-        smokes = [replace(smokes[0], command=(kept, *smoke[1:]), in_python=True)]
+        smokes = [replace(smokes[0], command=(kept, *smoke[1:]))]
     return replace(
         build,
         patches=patches_from_tables(name, build.patches, table.skip_patches, table.patches, project),
