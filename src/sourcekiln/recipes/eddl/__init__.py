@@ -19,6 +19,7 @@ from sourcekiln import (
     Variant,
 )
 from sourcekiln.recipes import OTHER_PLATFORMS
+from sourcekiln.recipes.cmake_script import with_script
 from sourcekiln.recipes.eddl import steps
 from sourcekiln.recipes.switches import prove_switches
 
@@ -37,7 +38,11 @@ _SWITCHES = {
     "examples": "BUILD_EXAMPLES",
     "distributed": "BUILD_DIST",
 }
-_OPTION_PACKAGES = {"protobuf": ("libprotobuf=3.21",), "tests": ("gtest=1.12",), "distributed": ("zlib", "openssl")}
+_OPTION_PACKAGES = {
+    "protobuf": ("libprotobuf=3.21",),
+    "tests": ("gtest=1.12", "gmock=1.12"),  # GTest's CMake package fails without gmock's files
+    "distributed": ("zlib", "openssl"),
+}
 _UNBUILT = "its source has not been within reach; the recipe is tested on a miniature project"
 
 
@@ -71,6 +76,7 @@ def _build(variant: Variant) -> Build:
     defines: dict[str, Value | None] = {
         "BUILD_TARGET": _BUILD_TARGETS[variant.backend],
         "BUILD_SUPERBUILD": False,  # it clones its dependencies during configure
+        "USE_LOCAL_GTEST": False if options["tests"] else None,  # with its own copy, some versions register no test
         "CUDNN_ROOT_DIR": TOOLCHAIN if variant.backend == "cudnn" and variant.locked else None,
         **{switch: options[option] for option, switch in _SWITCHES.items()},
     }
@@ -82,9 +88,10 @@ def _build(variant: Variant) -> Build:
         before_configure=[
             *([steps.allow_newer_gcc] if variant.cuda else []),
             *([steps.generate_onnx_code] if options["protobuf"] else []),
+            *([steps.include_cstdint] if options["distributed"] else []),
         ],
         expect=_expectations(variant),
-        after_install=[steps.add_eigens_cmake_package] if variant.locked else [],
+        after_install=[steps.write_cmake_package, *([steps.add_eigens_cmake_package] if variant.locked else [])],
         public_packages=["eigen", *(["libprotobuf"] if options["protobuf"] else [])],
         opened_libraries=["libcudnn_*.so.8"] if variant.backend == "cudnn" else [],
         follows_architectures=True,
@@ -93,6 +100,8 @@ def _build(variant: Variant) -> Build:
         native_cpu=bool(options["hpc"]),
         gigabytes_of_disk=0.5,
     )
+    if options["tests"]:  # it does this only in tests/, and CTest starts from the top
+        build = with_script(build, "tests", "enable_testing()\n", [])
     return prove_switches(build, "eddl", variant, {})
 
 
@@ -118,6 +127,7 @@ recipe = Recipe(
         "examples": Option(False, "Compile its examples."),
         "distributed": Option(False, "Distributed training, with zlib and OpenSSL."),
     },
+    test_options={"tests": True},
     meanings={
         "BUILD_TARGET": IsBackend(_BUILD_TARGETS, default="CUDNN"),
         **{switch: IsOption(option) for option, switch in _SWITCHES.items()},

@@ -33,7 +33,7 @@ def _build(variant: Variant) -> Build:
         raise UsageError(
             f"pygpu does not build for Python {variant.python}", f"pass --python for one of {', '.join(_PYTHONS)}"
         )
-    # Its build writes two files with Python and mako. CMake 4 refuses a policy that it sets.
+    # Its build writes some files with Python and mako. CMake 4 refuses a policy that it sets.
     packages = ["cmake=3.31", f"python={variant.python or _PYTHONS[-1]}", "mako", *_PACKAGES[variant.backend]]
     interpreter = users_interpreter(variant, _PYGPU_IS_BUILT_WITH)
     if interpreter and not interpreter.numpy.startswith("1.23."):
@@ -55,7 +55,7 @@ def _build(variant: Variant) -> Build:
             "CMAKE_CUDA_RUNTIME_LIBRARY": None,
             **(interpreter.numpy_in_the_key if interpreter else {}),
         },
-        before_configure=[steps.open_the_drivers_real_name] if variant.cuda else [],
+        before_configure=[steps.generate_tracked_files, *([steps.open_the_drivers_real_name] if variant.cuda else [])],
         expect=[Expect("build.ninja", f"gpuarray_buffer_{variant.backend}.c", feature=f"{variant.backend} backend")],
         after_install=[steps.build_pygpu] if variant.python else [],
         device_code=False,  # its kernels are compiled at run time

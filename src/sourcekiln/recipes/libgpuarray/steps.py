@@ -1,6 +1,23 @@
 """What libgpuarray needs before and after CMake."""
 
+import re
+
 from sourcekiln import BUILD, PREFIX, SOURCE, KilnError, StepContext
+
+_GENERATOR = re.compile(r"(?m)^([^#\n]*\bCOMMAND) +(python3? (?:gen_types|head)\.py(?: [\w.]+)*)(?= *(?:\)|$))")
+
+
+def generate_tracked_files(context: StepContext) -> None:
+    """A build that rewrites its source is not shared. Ninja runs a new rule even for a fresh file, so each is emptied.
+
+    A rule that is spelled otherwise stays, and runs in the build.
+    """
+    rules = context.source / "src/CMakeLists.txt"
+    if rules.is_file():
+        text = rules.read_text()
+        for _, command in _GENERATOR.findall(text):
+            context.run("cmake", "-E", "chdir", SOURCE / "src", *command.split())
+        rules.write_text(_GENERATOR.sub(r"\1 ${CMAKE_COMMAND} -E true", text))
 
 
 def open_the_drivers_real_name(context: StepContext) -> None:

@@ -1,10 +1,5 @@
 cmake_minimum_required(VERSION 3.0)
 cmake_policy(SET CMP0063 OLD)
 project(gpuarray C)
-foreach(backend cuda opencl)
-  add_custom_command(OUTPUT gpuarray_buffer_${backend}.c VERBATIM COMMAND python -c
-    "import mako; open('gpuarray_buffer_${backend}.c', 'w').write('int has_${backend};')")
-endforeach()
-add_library(gpuarray SHARED src/loaders/libcuda.c gpuarray_buffer_cuda.c gpuarray_buffer_opencl.c)
-target_link_libraries(gpuarray ${CMAKE_DL_LIBS})
-install(TARGETS gpuarray DESTINATION lib)
+set(LIBRARY_OUTPUT_PATH ${PROJECT_SOURCE_DIR}/lib)
+add_subdirectory(src)

@@ -1,8 +1,11 @@
 #include <eddl/apis/eddl.h>
 
-#include <numeric>
-
-float Tensor::sum() { return std::accumulate(values.begin(), values.end(), 0.0f); }
+float Tensor::sum() {
+  float total = 0;
+#pragma omp parallel for reduction(+ : total)
+  for (size_t at = 0; at < values.size(); ++at) total += values[at];
+  return total;
+}
 
 std::vector<Tensor *> eddl::predict(model net, std::vector<Tensor *> x) {
   const int width = net->weights.size(), rows = x[0]->values.size() / width;

@@ -1,0 +1,4 @@
+// As upstream, it counts on <string> to bring <cstdint>.
+#include <string>
+
+uint32_t checksum(const std::string &message);

@@ -1,0 +1,1 @@
+const char *preamble = "typedef int first_preamble;";

@@ -1,0 +1,1 @@
+#define GA_NAME "first_type"

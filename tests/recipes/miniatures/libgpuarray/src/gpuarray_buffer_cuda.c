@@ -1,0 +1,1 @@
+int has_cuda;

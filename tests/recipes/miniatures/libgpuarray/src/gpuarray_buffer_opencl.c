@@ -1,0 +1,1 @@
+#include "cluda_opencl.h.c"

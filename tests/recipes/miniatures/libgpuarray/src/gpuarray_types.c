@@ -1,0 +1,1 @@
+const char *type_name = "first_type";
