@@ -1,11 +1,13 @@
 """What an environment's torch decides. The torch here is a stand-in, with a real C++ library."""
 
+import shutil
 import sys
 import venv
 import zipfile
+from pathlib import Path
 
 import pytest
-from client import output_of, write_tree
+from client import cmake, output_of, write_tree
 
 from sourcekiln.authoring.guessing import guess_recipe
 from sourcekiln.binaries import elf
@@ -42,6 +44,20 @@ def CppExtension(name, sources):
     linking = {"libraries": ["c10"], "library_dirs": [os.path.dirname(__file__) + "/../lib"]}
     return setuptools.Extension(name, sources, extra_compile_args=["-std=c++17"], **linking)
 """
+OWN_TORCH = """\
+from sourcekiln import Build, Folder, Recipe, Suite, Wheel
+
+def link(context):
+    (context.prefix / "python/torch/lib").symlink_to("../../lib")
+
+def build(variant):
+    wheel = variant.python and Wheel("torch", "2.6.0", "python/torch", variant.python, requires=("filelock",))
+    suites = [Suite(("share/suite.py",), requires=("expecttest",))] if wheel else []
+    return Build(source=Folder("mytorch"), provides=["torch"], wheel=wheel, after_install=[link], suites=suites)
+
+recipe = Recipe(name="mytorch", version="2.6.0", build=build)
+"""
+LOADS_C10 = "import ctypes\nctypes.CDLL(__path__[0] + '/lib/libc10.so')\nclass cuda: pass\n"
 
 
 def environment(project, folder, torch):
@@ -83,7 +99,7 @@ def test_the_environments_torch_gives_the_plan_its_torch_and_cuda(project, index
 def test_the_wheel_requires_its_torch_and_shares_its_cxx_runtime(project, index, tmp_path, host_compiler):
     output_of("c++", "-xc++", "-", "-shared", "-fPIC", "-o", tmp_path / "libc10.so", input=C10)
     files = {
-        "torch/__init__.py": "import ctypes\nctypes.CDLL(__path__[0] + '/lib/libc10.so')\nclass cuda: pass",
+        "torch/__init__.py": LOADS_C10,
         "torch/include/ATen/ATen.h": "#if 0\n#error C++20 is required\n#endif\n",
         "torch/utils/cpp_extension.py": HELPER,
         "torch/lib/libc10.so": (tmp_path / "libc10.so").read_bytes(),
@@ -111,3 +127,61 @@ def test_the_wheel_requires_its_torch_and_shares_its_cxx_runtime(project, index,
         "torch2.7.0"
         in output_of(sys.executable, "-m", "pip", "--python", other, *asked, env=project.env).splitlines()[-1]
     )
+
+
+@pytest.fixture
+def on_own_torch(project, index):
+    for name in ("filelock", "expecttest"):
+        index.upload_made_up(name, "1.0", files={f"{name}.py": ""})
+    index.upload_made_up("torch", "2.9.0", files={"torch/__init__.py": "", "torch/of_the_index.py": ""})
+    rules = "add_library(c10 SHARED c10.cpp)\ninstall(TARGETS c10)\ninstall(DIRECTORY torch DESTINATION python)\n"
+    files = {
+        "CMakeLists.txt": cmake(rules + "install(FILES suite.py DESTINATION share)", "CXX"),
+        "c10.cpp": C10,
+        "suite.py": "import expecttest, torch",
+        "torch/__init__.py": "import filelock\n" + LOADS_C10,
+        "torch/utils/cpp_extension.py": HELPER,
+    }
+    write_tree(project.root / "mytorch", files)
+    setup = SETUP.replace("CUDA", "Cpp").replace(".cu", ".cpp")
+    code = EXTENSION.replace("static_assert(__cplusplus >= 202002);", "")
+    ext = {"files": {"setup.py": setup, "a.cpp": code}, "build-system": "python", "build-requires": ["torch>=2"]}
+    project.write({"mytorch.py": OWN_TORCH})
+
+    def write(**table):
+        project.recipes({"recipe-files": ["mytorch.py"]}, ext=ext | {"depends": ["mytorch"]} | table)
+
+    write()
+    return write
+
+
+@pytest.mark.slow
+def test_an_extension_builds_on_a_torch_from_source_and_brings_it_along(project, on_own_torch, tmp_path):
+    python = environment(project, tmp_path / "venv", "torch==2.9.0")
+    ext, torch = project.json("package", "--wheel", "--python", python)["files"]
+    assert output_of(python, "-c", "import torch.of_the_index") == ""
+    assert "torch-2.9.0" not in (project.root / "kiln.lock").read_text()
+    with zipfile.ZipFile(ext) as archive:
+        assert not [name for name in archive.namelist() if "libc10" in name or "libstdc++" in name]
+        metadata = archive.read(next(name for name in archive.namelist() if name.endswith("/METADATA"))).decode()
+    assert f"Requires-Dist: torch=={Path(torch).name.split('-')[1]}\n" in metadata
+    with zipfile.ZipFile(torch) as archive:
+        assert [name for name in archive.namelist() if ".so" in name] == ["torch/lib/libc10.so"]
+
+    assert project.checks("install", "smoke", "--python", python)["import ext"]["status"] == "passed"
+    (library,) = python.parents[1].glob("lib/*/site-packages/torch/lib/libc10.so")
+    assert elf.read_dynamic(library).soname == "libc10.so" and not (library.parents[1] / "of_the_index.py").exists()
+    shutil.rmtree(project.root / "install")
+    assert output_of(python, "-c", "import torch, ext; print(ext.say())") == "got 2"
+    version = "{}.{}".format(*sys.version_info)
+    assert project.checks("install", "smoke", "--python", version)["import ext"]["status"] == "passed"
+    assert project.checks("test", "mytorch-cpu", "--python", version)["share/suite.py"]["status"] == "passed"
+
+    on_own_torch(depends=[])
+    assert 'depends = ["libtorch"]' in project.kiln("plan", "--python", python, status=2).stderr
+
+
+def test_an_extension_of_a_torch_from_source_cannot_ask_for_another(project, on_own_torch):
+    assert "also asked for torch 2.9.0" in project.kiln("plan", "--torch", "2.9.0", status=2).stderr
+    on_own_torch(**{"build-requires": ["torch>=2.7"]})
+    assert "the one that is built is 2.6.0" in project.kiln("plan", status=2).stderr

@@ -98,9 +98,8 @@ def test_libtorch_names_every_missing_submodule_before_cmake_runs(project):
     borrow(project, "libtorch", "cpu", steps=1)
     write_tree(project.root / "mini/third_party", {"fmt/README": "", "FP16/README": ""})
     error = project.kiln("configure", "libtorch-cpu", "-o", "onednn=on", status=1).stderr
-    assert (
-        "lacks its submodules third_party/onnx, third_party/pocketfft, third_party/kineto, third_party/ideep" in error
-    )
+    assert "lacks its submodules third_party/onnx, third_party/pocketfft, third_party/kineto, third_party/gloo" in error
+    assert "third_party/ideep" in error
     assert not list(project.home.glob("work/*/*/build/CMakeCache.txt"))
 
 
@@ -111,6 +110,7 @@ def test_libtorch_for_the_cpu_must_have_no_cuda_and_only_the_kernels_asked_for(p
         project.kiln("configure", "libtorch-cpu", *options)
     error = project.kiln("configure", "libtorch-cpu", "-D", "CUDA_REGARDLESS=ON", status=1).stderr
     assert "no CUDA: build.ninja has 'libtorch_cuda'" in error
+    assert "Gloo: build.ninja" in project.kiln("configure", "libtorch-cpu", "-D", "LOSE=GLOO", status=1).stderr
 
 
 @pytest.mark.slow
@@ -151,7 +151,8 @@ def test_libtorch_must_have_onednn_unless_it_is_turned_off(project):
     [
         (["libtorch-cpu", "-D", "NO_CUDA=1"], "USE_CUDA"),
         (["libtorch-cpu", "-D", "NO_DISTRIBUTED=1"], "USE_DISTRIBUTED=OFF"),
-        (["libtorch-cpu", "--python", "python3"], "has no Python bindings"),
+        (["libtorch-cpu", "--python", "3.14"], "torch 2.6.0 is older than Python 3.14"),
+        (["libtorch-cpu", "--python", "3.10", "--version", "2.16.0"], "needs Python 3.11 or newer"),
         (["libtorch-cuda", "--cuda", "13.0"], "2.6.0 is older than CUDA 13.0"),
         (["libtorch-cuda", "--version", "2.13.0", "--cuda", "12.4"], "pass --cuda 12.9"),
         (["eddl-cudnn", "--cuda", "13.0"], "pass --cuda 12.9"),
@@ -167,5 +168,5 @@ def test_every_built_in_target_is_served_by_the_shipped_locks(bare_project):
     rows = bare_project.json("targets")["targets"]
     done = bare_project.kiln("plan", *(row["target"] for row in rows), "--network", "off")
     assert not (bare_project.root / "kiln.lock").exists()
-    assert "FBGEMM, XNNPACK" in done.stdout
+    assert "FBGEMM: the quantised engines" in done.stdout
     assert all((f"{row['target']} is not yet built" in done.stderr) == ("not_yet_built" in row) for row in rows)

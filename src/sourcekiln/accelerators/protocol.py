@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 from sourcekiln.accelerators.gate import Configured
 from sourcekiln.model.check import Check, Finding
 from sourcekiln.model.cmake_meanings import Draft
+from sourcekiln.model.lock import Package
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.native_package import NativePackage
@@ -134,6 +135,10 @@ class Device(ABC):
     def complete(self, variant: Variant, build: Build) -> Build:
         """With what follows from this device filled in."""
         return build
+
+    def in_place_of_unfit(self, packages: Sequence[Package]) -> Sequence[str]:
+        """Narrower specs for those of the chosen packages that cannot serve this device."""
+        return ()
 
     def cmake_defines(self) -> Mapping[str, Value]:
         return {}

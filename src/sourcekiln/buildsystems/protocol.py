@@ -47,6 +47,10 @@ class BuildSystem(ABC):
         """With what follows from this build system filled in. `name` is the recipe's."""
         return build
 
+    def on_own_torch(self, target: str, variant: Variant, platform: Platform, build: Build, torch: Build) -> Build:
+        """For a project that depends on the recipe which builds torch."""
+        return build
+
     def pin_tools(self, store: Store, pins: Pins, plan: Plan) -> tuple[PinnedPart, ...]:
         """Files that this project's build needs besides the toolchain. The plan has no keys yet."""
         if plan.build.build_requires:

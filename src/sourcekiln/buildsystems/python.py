@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
 from types import MappingProxyType
 
@@ -45,7 +46,7 @@ from sourcekiln.model.check import Check
 from sourcekiln.model.lock import spec_name
 from sourcekiln.model.options import Options
 from sourcekiln.model.pinned import PinnedPart
-from sourcekiln.model.recipe import PREFIX, SOURCE, TOOLCHAIN, Build, Variant, Wheel
+from sourcekiln.model.recipe import DEPENDENCIES, PREFIX, SOURCE, TOOLCHAIN, Build, Variant, Wheel
 from sourcekiln.model.source import is_a_wheel_file
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.plan import Plan
@@ -55,6 +56,7 @@ from sourcekiln.sources.identity import source_identity
 from sourcekiln.sources.wheels import pin_wheels
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
+from sourcekiln.toolchain.environment import with_variables
 from sourcekiln.toolchain.wrappers import COMPILES_LOG, with_wrappers
 
 _DEFAULT_PYTHON = "3.11"
@@ -119,12 +121,18 @@ class Python(BuildSystem):
         stated = re.search(r"=\s*(3\.\d+)", " ".join(named))
         python = variant.python or (stated[1] if stated else _DEFAULT_PYTHON)
         others = [spec for spec in build.packages if spec not in named]
-        if variant.torch:
-            compiler = [f"{name}_impl_{platform.builder}={python_torch.GCC}" for name in ("gcc", "gxx")]
-            memory = max(build.gigabytes_per_job, 2 if variant.backend == "cpu" else 4)
-            others, build = [*compiler, *others], replace(build, gigabytes_per_job=memory)
         # With no version: the rest is known only once it is built.
-        return replace(build, packages=[*others, f"python={python}"], wheel=Wheel(name, "", f"{SITE}/{name}", python))
+        build = replace(build, packages=[*others, f"python={python}"], wheel=Wheel(name, "", f"{SITE}/{name}", python))
+        return python_torch.as_extension(variant, platform, build) if variant.torch else build
+
+    def on_own_torch(self, target: str, variant: Variant, platform: Platform, build: Build, torch: Build) -> Build:
+        if variant.torch:
+            raise UsageError(
+                f"{target} builds on the torch that it depends on, and is also asked for torch {variant.torch}",
+                "leave out --torch, or `torch` in its recipe; the `version` of libtorch's recipe chooses the release",
+            )
+        headers = [spec for spec in torch.packages if spec_name(spec).endswith("-dev")]  # torch's own include them
+        return python_torch.as_extension(variant, platform, replace(build, packages=[*headers, *build.packages]))
 
     def check_settings(self, target: str, variant: Variant, build: Build) -> None:
         for argument in build.configure_args:
@@ -140,20 +148,25 @@ class Python(BuildSystem):
         live = plan.edited or (first.folder / first.part.subfolder if first.folder else None)
         today = declared_in(live / build.folder).requires if live else None
 
+        own = python_torch.own_torch(plan)
+        built = own.build.wheel if own else None
+        more = [*build.build_requires, *(built.requires if built else ()), "pip"]
+
         def read() -> list[str]:
             if today is not None and (plan.edited or not patches):
-                return [*today, *build.build_requires, "pip"]
+                return [*today, *more]
             with store.scratch() as tree:
                 assemble(store, plan.parts, plan.pinned_patches, tree, {} if plan.edited else plan.folders)
-                return [*declared_in(tree / build.folder).requires, *build.build_requires, "pip"]
+                return [*declared_in(tree / build.folder).requires, *more]
 
         assert build.wheel
         paths = (plan.project / files.expanded(each) for each in build.build_requires if is_a_wheel_file(each))
         named = [files.sha256_of(path) for path in paths if path.is_file()]
+        named += [built.version, *built.requires] if built else []
         inputs = files.digest([source_identity(plan.parts, patches), build.folder, today, build.build_requires, *named])
         subject = f"{plan.recipe.name} {plan.variant.version}"
-        torch = python_torch.allowed_versions(plan)
-        return pin_wheels(store, pins, subject, build.wheel.python, plan.platform.name, inputs, read, torch)
+        pin = partial(pin_wheels, store, pins, subject, build.wheel.python, plan.platform.name, inputs, read)
+        return pin(own_torch=built.version) if built else pin(python_torch.allowed_versions(plan))
 
     def demands(self, plan: Plan, options: Options) -> Options:
         if plan.variant.torch and not python_torch.pinned_torch(plan):
@@ -170,7 +183,11 @@ class Python(BuildSystem):
     def prepare(self, space: Workspace, plan: Plan) -> Workspace:
         flags = _FLAGS[plan.variant.build_type].split()
         first, last = (flags, []) if plan.variant.build_type == "Release" else ([], flags)
-        if python_torch.pinned_torch(plan):
+        if python_torch.own_torch(plan):
+            space = with_variables(space, {"PYTHONPATH": space.seen(DEPENDENCIES / SITE)})
+            space = python_torch.with_compilers_own_runtime(space)
+            space = python_torch.with_its_standard(space, space.real(DEPENDENCIES / SITE))
+        elif python_torch.pinned_torch(plan):
             site = python_environment.folder_of(plan.home, plan.tools) / python_environment.SITE
             space = python_torch.with_its_standard(python_torch.with_compilers_own_runtime(space), site)
             space = plan.device.with_python_packages(space, site, space.seen(_site_of(plan)))
@@ -248,7 +265,7 @@ class Python(BuildSystem):
             raise KilnError(f"the wheel of {plan.name} holds no Python module")
         metadata = read_headers(info / "METADATA")
         assert plan.build.wheel
-        torch = (python_torch.pinned_torch(plan) or "") if _links_torch(site) else ""
+        torch = python_torch.exact_torch(plan, space) if _links_torch(site) else ""
         requires = [each for each in metadata.get_all("Requires-Dist", []) if not re.search(r";.*\bextra\b", each)]
         return Wheel(
             name=metadata["Name"],

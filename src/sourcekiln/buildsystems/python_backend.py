@@ -10,6 +10,7 @@ from msgspec import Struct
 from sourcekiln import files
 from sourcekiln.accelerators import every_kind
 from sourcekiln.buildsystems import cmake_downloads, meson
+from sourcekiln.buildsystems.python_torch import builds_on_torch
 from sourcekiln.commands import ninja
 from sourcekiln.commands.runner import CommandFailed, Runner
 from sourcekiln.errors import KilnError, UsageError, first_few
@@ -121,7 +122,7 @@ def call_hook(runner: Runner, plan: Plan, hook: str, arguments: list[object], va
         SCRATCH / "answer",
     )
     declared = declared_in(space.real(top))
-    preamble = "".join(each.torch_preamble() for each in every_kind(plan.device)) if is_pinned(plan, "torch") else ""
+    preamble = "".join(each.torch_preamble() for each in every_kind(plan.device)) if builds_on_torch(plan) else ""
     request = [space.seen(top), declared.build_backend, declared.backend_path, hook, arguments, space.seen(answer)]
     space.real(script).write_text(_CALLER.replace("@PREAMBLE@", preamble))
     try:

@@ -12,6 +12,7 @@ from sourcekiln.errors import UsageError
 from sourcekiln.model.check import Check
 from sourcekiln.model.workspace import SCRATCH
 from sourcekiln.plan import Plan
+from sourcekiln.toolchain.environment import with_variables
 
 
 def run_pytest(runner: Runner, plan: Plan, pattern: str | None) -> list[Check]:
@@ -25,7 +26,7 @@ def run_pytest(runner: Runner, plan: Plan, pattern: str | None) -> list[Check]:
     space.real(results).unlink(missing_ok=True)
     runner.run([*PIP_INSTALL, "--no-compile", "--no-deps", "--target", tested, WHEEL / built_wheel(space).name])
     top = space.seen(COPY / plan.build.folder)
-    runner = replace(runner, space=space.extended({"PYTHONPATH": space.seen(tested)}))
+    runner = replace(runner, space=with_variables(space, {"PYTHONPATH": space.seen(tested)}))
     # Appending keeps the source's package, which lacks the native code, behind the built one.
     pytest = ["env", "-C", top, "pytest", "-p", "no:cacheprovider", "--import-mode=append"]
     chosen = []

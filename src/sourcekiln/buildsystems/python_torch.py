@@ -3,15 +3,18 @@
 import re
 from pathlib import Path
 
+from msgspec.structs import replace
 from packaging.version import InvalidVersion, Version
 
 from sourcekiln.accelerators import every_kind
 from sourcekiln.errors import UsageError
 from sourcekiln.install import interpreter
+from sourcekiln.model.manifest import manifest_path, read_manifest_file
 from sourcekiln.model.options import Options
-from sourcekiln.model.recipe import TOOLCHAIN
+from sourcekiln.model.recipe import DEPENDENCIES, TOOLCHAIN, Build, Variant
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.plan import Plan
+from sourcekiln.platforms.protocol import Platform
 from sourcekiln.sources.wheels import version_among
 from sourcekiln.toolchain.wrappers import LEAST_STANDARD
 
@@ -28,10 +31,37 @@ def pinned_torch(plan: Plan) -> str | None:
     return version_among((tool.part.name for tool in plan.tools), "torch")
 
 
+def own_torch(plan: Plan) -> Plan | None:
+    """The dependency that builds torch. No torch is pinned then."""
+    return next((each for each in plan.stack()[:-1] if each.build.wheel and each.build.wheel.is_torch), None)
+
+
+def builds_on_torch(plan: Plan) -> bool:
+    return bool(own_torch(plan) or pinned_torch(plan))
+
+
+def exact_torch(plan: Plan, space: Workspace) -> str:
+    """The version that its wheel must require."""
+    if own := own_torch(plan):
+        return read_manifest_file(manifest_path(space.real(DEPENDENCIES), own.recipe.name)).wheel_version
+    return pinned_torch(plan) or ""
+
+
+def as_extension(variant: Variant, platform: Platform, build: Build) -> Build:
+    compiler = [f"{name}_impl_{platform.builder}={GCC}" for name in ("gcc", "gxx")]
+    memory = max(build.gigabytes_per_job, 2 if variant.backend == "cpu" else 4)
+    return replace(build, packages=[*compiler, *build.packages], gigabytes_per_job=memory)
+
+
 def allowed_versions(plan: Plan) -> str:
     """As a requirement has them after its name. Empty if nothing narrows them."""
     asked, python = plan.variant.torch, plan.variant.interpreter
     present = interpreter.version_in(python, "torch") if python else None
+    if present and re.search(r"\.k[0-9a-f]{8}$", present):
+        raise UsageError(
+            f"the torch in {python} was built from source, and no index has it",
+            f'put depends = ["libtorch"] in the recipe of {plan.name}',
+        )
     if not asked:
         return f"==={present}" if present else ""
     try:

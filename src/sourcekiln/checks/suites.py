@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sourcekiln import process, report
-from sourcekiln.checks.launching import Launcher
+from sourcekiln.checks.launching import Command, Launcher
 from sourcekiln.checks.selection import select
 from sourcekiln.checks.smoke import clean_environment, missing_device, under_emulator
 from sourcekiln.errors import KilnError
@@ -34,7 +34,9 @@ class SuiteRun:
         *,
         has_device: bool,
         require_device: bool,
+        python: Path | None = None,
     ) -> None:
+        self._start: Command = [python, "-IB"] if python else []
         self._prefix, self._suite, self._launcher, self._variables = prefix, suite, launcher, variables
         self._has_device, self._require_device = has_device, require_device
 
@@ -46,7 +48,7 @@ class SuiteRun:
                 n: os.environ[n] for n in suite.variables if n in os.environ
             }
             command, variables = self._launcher.start(
-                [self._prefix / suite.command[0], *suite.command[1:], *arguments], None
+                [*self._start, self._prefix / suite.command[0], *suite.command[1:], *arguments], None
             )
             environment |= {**self._variables, **variables}
             folder = self._prefix / suite.folder if suite.folder else Path(scratch)

@@ -15,6 +15,8 @@ from sourcekiln.model.workspace import Workspace
 
 _DATA_FOLDERS = {b"/etc": b"/etc", b"/var": b"/var", b"/share": b"/usr/share"}
 _LARGEST_WITH_DATA = 32 * 10**6
+_OPENMP = "libgomp.so.1"
+"""A dependency may have LLVM's under this name, and a stack must have one pool of threads."""
 
 
 def from_origin(folder: Path, binary: Path) -> str:
@@ -96,6 +98,8 @@ class Bundler:
         if not toolchain or elf.is_base_system(name) or (self.prefix / "lib" / name).exists():
             return
         if name in self._of_dependencies:  # it wins over the toolchain's library of that name
+            return
+        if name == _OPENMP and (self._dependencies / "lib" / name).exists():
             return
         found = (folder / name for folder in self._folders if (folder / name).exists())
         if library := next(found, None):

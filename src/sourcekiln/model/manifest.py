@@ -221,6 +221,12 @@ def with_dependencies(prefix: Path, manifest: Manifest) -> list[Manifest]:
     return dependencies_first(manifest, lambda each: [present[name] for name in each.depends if name in present])
 
 
+def with_own_torch(prefix: Path, manifest: Manifest) -> list[Manifest]:
+    """The installs whose wheels go into an interpreter together: the torch that this one was built on, then itself."""
+    below = with_dependencies(prefix, manifest)[:-1] if manifest.wheel else []
+    return [*(each for each in below if each.wheel and each.wheel.is_torch), manifest]
+
+
 class Differences(NamedTuple):
     damaged: list[str]
     """Missing or changed."""

@@ -28,6 +28,9 @@ TARGET_PACKAGES = TOOLCHAIN / LINKED
 DOWNLOADS = ".downloads"
 """In the source tree. A part at DOWNLOADS/NAME serves in place of what the project would download under that name."""
 
+TORCH = "torch"
+"""A recipe that `provides` this is built with its bindings for a Python project that depends on it."""
+
 Value = str | int | bool | PurePosixPath
 OptionValue = str | bool
 
@@ -122,6 +125,8 @@ class Suite(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     """A regular expression for the names of the tests that cannot run without the backend's device."""
     lacks_data: str = ""
     """A regular expression for the name or the output of a test that failed only for want of its data."""
+    requires: tuple[str, ...] = ()
+    """From PyPI. With any, the program is a script for a locked Python that has these and the install's wheel."""
 
 
 class Dependency(Struct, frozen=True):
@@ -149,6 +154,11 @@ class Wheel(Struct, frozen=True):
     """A script in the prefix that the interpreter runs."""
     torch: str = ""
     """The version that it was built for. It then shares the process's C++ runtime, as torch does."""
+
+    @property
+    def is_torch(self) -> bool:
+        """Its extensions link its libraries by their names, and share the process's C++ runtime with it."""
+        return self.name == TORCH
 
 
 class StepContext(Protocol):

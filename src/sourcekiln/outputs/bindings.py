@@ -11,7 +11,7 @@ from sourcekiln.checks.smoke import SmokeRun
 from sourcekiln.errors import KilnError
 from sourcekiln.install import interpreter
 from sourcekiln.model.machine import Machine
-from sourcekiln.model.manifest import Manifest
+from sourcekiln.model.manifest import Manifest, with_own_torch
 from sourcekiln.model.toolchain import Toolchain
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
@@ -32,7 +32,12 @@ def write_wheels(
 def install_bindings(
     store: Store, pins: Pins, machine: Machine, prefix: Path, manifest: Manifest, python: Path
 ) -> bool:
-    """Returns whether there was anything to do."""
+    """With the torch that they were built on. Returns whether there was anything to do."""
+    done = [_install(store, pins, machine, prefix, each, python) for each in with_own_torch(prefix, manifest)]
+    return any(done)
+
+
+def _install(store: Store, pins: Pins, machine: Machine, prefix: Path, manifest: Manifest, python: Path) -> bool:
     assert manifest.wheel
     if interpreter.has_wheel(python, manifest.wheel, manifest.wheel_version):
         return False

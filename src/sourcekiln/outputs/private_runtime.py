@@ -5,9 +5,12 @@ version, and it keeps one copy of each "unique" symbol for the whole process. Tw
 share some of their state, such as the numbering of locale facets, and not the rest.
 """
 
+import re
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
+
+from sourcekiln.binaries import elf
 
 CXX_RUNTIME, UNWINDER = "libstdc++.so.6", "libgcc_s.so.1"
 # The same length, so that nothing in the file moves.
@@ -16,6 +19,14 @@ _PRIVATE_VERSIONS = {
     UNWINDER: {b"\0GCC_": b"\0KLN_"},
 }
 _UNIQUE, _WEAK = 10, 2
+_RUNTIME_WITH_ABI = {"CXXABI_1.3.13": 29, "CXXABI_1.3.14": 32, "CXXABI_1.3.15": 33}
+
+
+def newest_needed(binary: Path) -> int:
+    """The last number of the GLIBCXX version of the oldest C++ runtime that it loads with."""
+    needed = " ".join(elf.needed_versions(binary, CXX_RUNTIME))
+    of_the_abi = (number for version, number in _RUNTIME_WITH_ABI.items() if version in needed)
+    return max([0, *map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", needed)), *of_the_abi])
 
 
 def rename_versions(binary: Path, runtime: str) -> None:

@@ -8,13 +8,13 @@ from pathlib import Path, PurePosixPath
 from sourcekiln import files, report
 from sourcekiln.binaries import elf
 from sourcekiln.errors import first_few
-from sourcekiln.model.manifest import LICENSES, Manifest, with_dependencies
+from sourcekiln.model.manifest import LICENSES, Manifest, with_dependencies, with_own_torch
 from sourcekiln.model.recipe import Wheel
-from sourcekiln.outputs.private_runtime import CXX_RUNTIME
+from sourcekiln.outputs.private_runtime import newest_needed
 from sourcekiln.outputs.sbom import bill_of_materials
 from sourcekiln.outputs.wheel_archive import write_wheel
 from sourcekiln.outputs.wheel_content import WheelContent
-from sourcekiln.outputs.wheel_libraries import add_libraries
+from sourcekiln.outputs.wheel_libraries import add_libraries, shares_runtime
 from sourcekiln.outputs.wheel_metadata import file_stem, read_headers, write_metadata
 
 _GLIBC_WITH_RUNTIME = {25: 0, 28: 31, 29: 34, 30: 35, 33: 39}
@@ -28,14 +28,17 @@ def build_wheels(
     wheel, version = manifest.wheel, manifest.wheel_version
     assert wheel
     stem, stack = file_stem(wheel.name, version), with_dependencies(prefix, manifest)
+    lenders = with_own_torch(prefix, manifest)[:-1]
     content = WheelContent(prefix, stack, files.fresh_folder(scratch / "wheel"))
     info = content.folder / f"{stem}.dist-info"
     _add_package(content, manifest, wheel, stem)
-    add_libraries(content, stack, wheel, patchelf)
+    add_libraries(content, stack, wheel, lenders, patchelf)
     for name in content.installed:
         if name.startswith(f"{LICENSES}/"):
             content.copy(name, info / "licenses" / name.removeprefix(f"{LICENSES}/"))
-    files.write_atomically(info / "sboms/sourcekiln.cdx.json", bill_of_materials(stack))
+    files.write_atomically(
+        info / "sboms/sourcekiln.cdx.json", bill_of_materials([each for each in stack if each not in lenders])
+    )
     if content.naming_the_prefix:
         report.note(f"a wheel has no prefix, so the prefix's path in {first_few(content.naming_the_prefix)} is void")
 
@@ -88,10 +91,8 @@ def _platform(manifest: Manifest, folder: Path) -> str:
 
 def _for_cxx_runtime(manifest: Manifest, folder: Path) -> int:
     """For a wheel that takes the machine's: the glibc of the oldest systems whose C++ runtime is new enough."""
-    binaries = filter(elf.read_dynamic, files.walk_files(folder)) if manifest.wheel and manifest.wheel.torch else ()
-    needed = " ".join(version for path in binaries for version in elf.needed_versions(path, CXX_RUNTIME))
-    newest = max(map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", needed)), default=0)
-    newest = max(newest, 29) if "CXXABI_1.3.13" in needed else newest
+    binaries = filter(elf.read_dynamic, files.walk_files(folder)) if shares_runtime(manifest.wheel) else ()
+    newest = max(map(newest_needed, binaries), default=0)
     return next((glibc for most, glibc in _GLIBC_WITH_RUNTIME.items() if newest <= most), 41)
 
 

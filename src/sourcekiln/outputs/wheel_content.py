@@ -31,7 +31,8 @@ class WheelContent:
                     f"a wheel cannot hold {name}: it is a link to {record.link}, which is no file of the install",
                     "have the project install a file there, or remove the link in `after-install`",
                 )
-            for each in found:
+            # Of a folder's libraries, the toolchain's get private copies, and only if they are needed.
+            for each in (each for each in found if each == target or not self._is_a_bundled_library(each)):
                 self.copy(each, destination / posixpath.relpath(each, target), links + 1)
             return
         destination.parent.mkdir(parents=True, exist_ok=True)
@@ -41,3 +42,6 @@ class WheelContent:
         else:
             shutil.copyfile(self.prefix / name, destination)
         destination.chmod(0o755 if record.executable else 0o644)
+
+    def _is_a_bundled_library(self, name: str) -> bool:
+        return self.installed[name].bundled and name.startswith("lib/")

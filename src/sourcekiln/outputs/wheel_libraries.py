@@ -11,10 +11,12 @@ from sourcekiln.binaries.forwarder import forwarder
 from sourcekiln.install.bundling import from_origin
 from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.recipe import Wheel
-from sourcekiln.outputs.private_runtime import CXX_RUNTIME, UNWINDER, make_private, rename_versions
+from sourcekiln.outputs.private_runtime import CXX_RUNTIME, UNWINDER, make_private, newest_needed, rename_versions
 from sourcekiln.outputs.wheel_content import WheelContent
 
 _NEWEST_UNWINDER_EVERYWHERE = 7
+_NEWEST_RUNTIME_FOR_TORCH = 30
+"""A packaged library that needs a later one, as oneDNN does behind its C interface, gets a private runtime."""
 _LAUNCHER = """\
 #!python
 import os, sys
@@ -26,9 +28,37 @@ sys.exit({path!r} + " is not on Python's path")
 """
 
 
-def add_libraries(content: WheelContent, stack: Sequence[Manifest], wheel: Wheel, patchelf: Callable[[], Path]) -> None:
+def shares_runtime(wheel: Wheel | None) -> bool:
+    return bool(wheel and (wheel.torch or wheel.is_torch))
+
+
+def _private_folder(wheel: Wheel) -> str:
+    return f"{PurePosixPath(wheel.package).name.partition('.')[0]}.libs"
+
+
+def _lent_by(torches: Sequence[Manifest]) -> dict[str, str]:
+    """The libraries that keep their names in the wheel of a torch from source, each with its folder."""
+    return {
+        library: _private_folder(torch.wheel) if record.bundled else "torch/lib"
+        for torch in torches
+        for name, record in torch.files.items()
+        if torch.wheel and (library := name.removeprefix("lib/")) != name and ".so" in library
+        if not record.bundled or vendors.is_a_toolkits(library)
+    }
+
+
+def add_libraries(
+    content: WheelContent,
+    stack: Sequence[Manifest],
+    wheel: Wheel,
+    lenders: Sequence[Manifest],
+    patchelf: Callable[[], Path],
+) -> None:
+    """`lenders` are the members of the stack whose own wheels will be there."""
     top, mark = content.folder, stack[-1].key[:8]
-    private = top / f"{PurePosixPath(wheel.package).name.partition('.')[0]}.libs"
+    private, of_torch = top / _private_folder(wheel), _lent_by(lenders)
+    borrowed = {*stack[-1].borrowed_libraries, *of_torch}
+    first_names: dict[str, str] = {}
     _move_programs(top, private)
     own = _one_copy_of_each(top)
     waiting = list(files.walk_files(top))
@@ -41,7 +71,7 @@ def add_libraries(content: WheelContent, stack: Sequence[Manifest], wheel: Wheel
             make_private(copy, name.rpartition("/")[2])
             waiting.append(copy)
 
-    for name in _opened(content, stack):
+    for name in _opened(content, [each for each in stack if each not in lenders]):
         carry(name, private / name.removeprefix("lib/"))
     while waiting:
         binary = waiting.pop()
@@ -49,19 +79,22 @@ def add_libraries(content: WheelContent, stack: Sequence[Manifest], wheel: Wheel
             continue
         is_vendors, here = vendors.is_a_toolkits(binary.name), _in_environment(binary.relative_to(top), wheel)
         edits = ["--set-soname", binary.name] if binary.parent == private else []
-        if dynamic.soname and not binary.is_relative_to(private):
+        if dynamic.soname and not (binary.is_relative_to(private) or wheel.is_torch):
             edits = ["--set-soname", dynamic.soname.replace(".so", f"-{mark}.so", 1)]
         for name in dynamic.needed:
             keeps_name = vendors.is_a_toolkits(name)
-            if name in own and not keeps_name:  # by its path, since another wheel may have loaded one of that name
+            # By its path, since another wheel may have loaded one of that name.
+            if name in own and not (keeps_name or wheel.is_torch):
                 there = _in_environment(own[name].relative_to(top), wheel)
                 edits += ["--replace-needed", name, from_origin(there, here)]
             # A vendor's stay untouched: they open each other by name, and the machine's runtime will do for them.
-            if name in own or name not in installed or name in stack[-1].borrowed_libraries:
+            if name in own or name not in installed or name in borrowed:
                 continue
-            if (is_vendors and not keeps_name) or _machines_will_do(binary, name, wheel):
+            if (is_vendors and not keeps_name) or _machines_will_do(binary, name, wheel, private):
                 continue
-            copy = private / (name if keeps_name else name.replace(".so", f"-{mark}.so", 1))
+            # LLVM's OpenMP is there under GCC's name too, and a process must have it once.
+            first = first_names.setdefault(content.installed[installed[name]].sha256 or name, name)
+            copy = private / (name if keeps_name else first.replace(".so", f"-{mark}.so", 1))
             edits += [] if keeps_name else ["--replace-needed", name, copy.name]
             rename_versions(binary, name)
             carry(installed[name], copy)
@@ -73,6 +106,7 @@ def add_libraries(content: WheelContent, stack: Sequence[Manifest], wheel: Wheel
             process.output([patchelf(), *edits, binary])
         # A vendor's own wheels come first: torch loads those, and a process can have only one.
         lent = [*stack[-1].borrowed_folders, *(each for name in dynamic.needed for each in vendors.wheel_folders(name))]
+        lent += [of_torch[name] for name in dynamic.needed if name in of_torch]
         folders = [*(top / each for each in lent), private, *(own[n].parent for n in dynamic.needed if n in own)]
         theres = (from_origin(_in_environment(path.relative_to(top), wheel), here) for path in folders)
         kept = [each for each in dynamic.run_path if _stays_inside(top, binary, each) and private not in binary.parents]
@@ -134,10 +168,12 @@ def _plugins_of(content: WheelContent, stack: Sequence[Manifest], library: str) 
                     yield name
 
 
-def _machines_will_do(binary: Path, library: str, wheel: Wheel) -> bool:
+def _machines_will_do(binary: Path, library: str, wheel: Wheel, private: Path) -> bool:
     """A process should have one unwinder. Only a binary that needs its newer arithmetic gets a private one."""
+    if library == CXX_RUNTIME and wheel.is_torch and binary.is_relative_to(private):
+        return newest_needed(binary) <= _NEWEST_RUNTIME_FOR_TORCH
     if library != UNWINDER:
-        return library == CXX_RUNTIME and bool(wheel.torch)
+        return library == CXX_RUNTIME and shares_runtime(wheel)
     versions = re.findall(r"GCC_(\d+)", " ".join(elf.needed_versions(binary, library)))
     return all(int(major) <= _NEWEST_UNWINDER_EVERYWHERE for major in versions)
 

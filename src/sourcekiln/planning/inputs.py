@@ -13,7 +13,7 @@ from sourcekiln import files
 from sourcekiln.errors import first_few
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.pinned import LiveFolder
-from sourcekiln.model.recipe import SHOWN_TO_RECIPES, Build, Recipe, Variant, Wheel
+from sourcekiln.model.recipe import SHOWN_TO_RECIPES, Build, Recipe, Suite, Variant, Wheel
 from sourcekiln.model.target import Target
 from sourcekiln.model.toolchain import Toolchain
 from sourcekiln.plan import CONTENTS, Inputs, Plan, Stage
@@ -153,6 +153,11 @@ def _as_planned(wheel: Wheel) -> dict[str, object]:
     return {name: value for name, value in msgspec.structs.asdict(wheel).items() if name != "torch"}
 
 
+def _of_a_suite(suite: Suite) -> dict[str, object]:
+    """Stored manifests have keys without `requires`."""
+    return {name: value for name, value in msgspec.to_builtins(suite).items() if value or name != "requires"}
+
+
 def _installation(plan: Plan, smoke_sources: str | None) -> Inputs:
     build = plan.build
     smoke_defines = {name: marked((name, str(value)), plan.secrets)[1] for name, value in build.smoke_defines.items()}
@@ -163,7 +168,7 @@ def _installation(plan: Plan, smoke_sources: str | None) -> Inputs:
         "install layout": INSTALL_LAYOUT,
         "bundled": short([build.public_packages, build.opened_libraries]),
         "smoke": short([plan.recorded_smoke, smoke_sources, smoke_defines, build.device_code]),
-        **({"test suites": short(plan.recorded_suites)} if build.suites else {}),
+        **({"test suites": short(list(map(_of_a_suite, plan.recorded_suites)))} if build.suites else {}),
         **({"known as": f"{build.license}; {build.cpe}"} if build.license or build.cpe else {}),
         **({"wheel": short(_as_planned(build.wheel))} if build.wheel else {}),
         **({"confidential": f"{first_few(confidential)} ({short(confidential)})"} if confidential else {}),

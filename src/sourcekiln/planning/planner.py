@@ -1,6 +1,7 @@
 """Pinning what a target asks for, which gives its plan. Whatever can be refused has been refused before."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from sourcekiln.errors import UsageError
 from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.options import BuildOptions, Options, build_options
 from sourcekiln.model.pinned import LiveFolder, PinnedPart
-from sourcekiln.model.recipe import Build
+from sourcekiln.model.recipe import TORCH, Build
 from sourcekiln.model.target import Target
 from sourcekiln.model.toolchain import Toolchain
 from sourcekiln.plan import EDIT, Inputs, Plan
@@ -31,27 +32,32 @@ from sourcekiln.sources.patch_files import pin_patches
 from sourcekiln.sources.pinning import pin_source
 from sourcekiln.store.tree import list_source_folder, tree_hash
 from sourcekiln.toolchain.isolation import isolated_toolchain
+from sourcekiln.toolchain.packages import merged_specs
 
 
 def make_plan(session: Session, target: Target, given: Options) -> Plan:
     top = resolve(session, target, given, session.machine)
     system = build_system_named(top.build.build_system)
-    if system.takes_torch and (demands := system.demands(_with_sources(session, top, Toolchain()), top.options)):
+    chooses_torch = system.takes_torch and not any(TORCH in each.build.provides for each in top.stack())
+    if chooses_torch and (demands := system.demands(_with_sources(session, top, Toolchain(), ()), top.options)):
         top = replace(resolve(session, target, given | demands, session.machine), given=top.given)
     plans: dict[str, Plan] = {}
     prefix = session.compiled_for or str(session.prefix_for(target))
     for wanted in top.stack():
         below = tuple(plans[each.target.name] for each in wanted.dependencies)
-        plan = _with_sources(session, wanted, _toolchain(session, wanted))
+        plan = _with_sources(session, wanted, _toolchain(session, wanted), below)
         notes = tuple(dict.fromkeys([*plan.notes, *(note for each in below for note in each.notes)]))
-        plan = replace(plan, dependencies=below, notes=notes, compiled_for=prefix if plan.build.fixed_prefix else "")
+        plan = replace(plan, notes=notes, compiled_for=prefix if plan.build.fixed_prefix else "")
         plans[wanted.target.name] = with_inputs(session, plan)
     return plans[target.name]
 
 
 def _toolchain(session: Session, wanted: Wanted) -> Toolchain:
     store, pins = session.store, session.pins
-    packages, linked = wanted.platform.pin_packages(store, pins, wanted.specs, wanted.target.recipe.locks)
+    pin = partial(wanted.platform.pin_packages, store, pins, locks=wanted.target.recipe.locks)
+    packages, linked = pin(wanted.specs)
+    if narrower := wanted.device.in_place_of_unfit(packages):
+        packages, linked = pin((merged_specs(wanted.specs[0], narrower), wanted.specs[1]))
     toolchain = isolated_toolchain(
         store,
         pins,
@@ -65,8 +71,8 @@ def _toolchain(session: Session, wanted: Wanted) -> Toolchain:
     return replace(toolchain, linked=linked)
 
 
-def _with_sources(session: Session, wanted: Wanted, toolchain: Toolchain) -> Plan:
-    """It has neither its dependencies nor its keys yet."""
+def _with_sources(session: Session, wanted: Wanted, toolchain: Toolchain, below: tuple[Plan, ...]) -> Plan:
+    """It has no keys yet."""
     store, pins, target, platform = session.store, session.pins, wanted.target, wanted.platform
     text = UsersText(session, target.recipe, wanted.variant, wanted.build, wanted.defines)
     parts = pin_source(store, pins, wanted.parts, wanted.pulls)
@@ -106,7 +112,7 @@ def _with_sources(session: Session, wanted: Wanted, toolchain: Toolchain) -> Pla
         toolchain=toolchain,
         defines=wanted.defines,
         user_defines=frozenset(wanted.variant.defines),
-        dependencies=(),
+        dependencies=below,
         python=wanted.variant.interpreter if wanted.build.wheel and platform.runs_on_builder else None,
         prefix=prefix,
         work=session.work_for(target),

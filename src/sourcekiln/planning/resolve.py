@@ -1,6 +1,6 @@
 """From settings and a machine to what a target and its dependencies ask for. Nothing is downloaded or written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import cast
@@ -17,7 +17,7 @@ from sourcekiln.model.graph import all_below, dependencies_first
 from sourcekiln.model.lock import spec_name
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.options import DEVICE_OPTIONS, Options, graph_options, is_a_version
-from sourcekiln.model.recipe import Build, Value, Variant
+from sourcekiln.model.recipe import TORCH, Build, Value, Variant
 from sourcekiln.model.source import Part, Patch, Pull
 from sourcekiln.model.target import Target
 from sourcekiln.planning import variant as asked
@@ -86,6 +86,7 @@ class _Resolver:
         self._session = session
         self._machine = machine
         self._dependencies: dict[str, Wanted] = {}
+        self._python_for_torch = ""
 
     def resolve(self, target: Target, table: RecipeTable, given: Options, above: tuple[str, ...]) -> Wanted:
         """`above` names the recipes that this one is a dependency of."""
@@ -98,7 +99,7 @@ class _Resolver:
         asked.refuse_untaken(typed, translate_table(target, table)[1])
         options = self._session.settings.options(given, table)
         if above:
-            options.pop("python", None)
+            options["python"] = given.get("python", "")
             options.pop("torch", None)
             options["version"] = target.recipe.version
         platform = platform_for(target.platform, self._machine.platform).chosen(options)
@@ -147,8 +148,13 @@ class _Resolver:
         asked.refuse_reserved(variant.defines, {**system.reserved, **build.reserved})
         system.check_settings(target.name, variant, build)
         shared = graph_options(options) | platform.options() | {"toolchain": "locked" if variant.locked else "system"}
+        if system.takes_torch and build.wheel and not self._python_for_torch:
+            self._python_for_torch = build.wheel.python if variant.locked else str(variant.interpreter)
         dependencies = self._below(build, device, platform, shared, (*above, recipe.name))
-        build = device.complete(variant, _without_provided(build, dependencies))
+        below = all_below(dependencies, lambda each: each.dependencies)
+        for torch in (each.build for each in below if each.build.wheel and each.build.wheel.is_torch):
+            build = system.on_own_torch(target.name, variant, platform, build, torch)
+        build = device.complete(variant, _with_their_c_library(_without_provided(build, below), below))
         tools = (*base_specs(platform.builder), *device.packages(platform.builder), *system.packages)
         defines = {**system.standard_defines(variant, device, platform), **build.defines, **variant.defines}
         return Wanted(
@@ -203,10 +209,16 @@ class _Resolver:
                 own["build_type"] = written["build_type"]
             known = self._dependencies.get(target.name)
             if not known or any(known.options.get(name) != value for name, value in own.items()):
-                self._dependencies[target.name] = self.resolve(target, table, shared | own, above)
+                self._dependencies[target.name] = self._as_dependency(target, table, shared | own, above)
                 self._require_one_device(self._dependencies[target.name], table, above)
             found.append(self._dependencies[target.name])
         return tuple(found)
+
+    def _as_dependency(self, target: Target, table: RecipeTable, given: Options, above: tuple[str, ...]) -> Wanted:
+        wanted = self.resolve(target, table, given, above)
+        if self._python_for_torch and TORCH in wanted.build.provides:
+            return self.resolve(target, table, given | {"python": self._python_for_torch}, above)
+        return wanted
 
     def _require_one_device(self, below: Wanted, table: RecipeTable, above: tuple[str, ...]) -> None:
         overruling = {*self._session.given, *self._session.settings.variables}
@@ -259,9 +271,14 @@ def _notes_on_unused(wanted: Wanted) -> Iterator[str]:
         yield f"{target} is no cross build for Linux, so --glibc does not apply"
 
 
-def _without_provided(build: Build, dependencies: tuple[Wanted, ...]) -> Build:
+def _with_their_c_library(build: Build, below: Sequence[Wanted]) -> Build:
+    """What was built on a newer one can be neither linked nor run on the usual one."""
+    theirs = sorted(spec for each in below for spec in each.build.packages if spec.startswith("sysroot_"))
+    return replace(build, packages=[theirs[-1], *build.packages]) if theirs else build
+
+
+def _without_provided(build: Build, below: Sequence[Wanted]) -> Build:
     """A dependency takes the place of the package of its name."""
-    below = all_below(dependencies, lambda each: each.dependencies)
     provided = {name.lower() for each in below for name in (each.target.recipe.name, *each.build.provides)}
     if not provided:
         return build

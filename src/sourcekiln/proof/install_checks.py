@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -205,9 +206,16 @@ def run_suites(
     found = _found(launcher, device) if device.can_be_absent else ()  # a CPU build may still hold the tests of a GPU
     required, variables = device.can_be_absent and require_device, device_variables(device, launcher)
     suites, secret = _with_their_secrets(session, manifest, manifest.suites)
-    runs = (
-        SuiteRun(prefix, each, launcher, variables, has_device=bool(found), require_device=required) for each in suites
-    )
     if remark := software_remark(found):
         report.note(f"the tests that need a device run {remark}")
-    return [*secret, *(check for run in runs for check in run.checks(pattern))]
+    checks = secret
+    for suite in suites:
+        run = partial(SuiteRun, prefix, suite, launcher, variables, has_device=bool(found), require_device=required)
+        if not suite.requires:
+            checks += run().checks(pattern)
+        elif session and manifest.wheel and platform_of(manifest).runs_here():
+            with with_wheel(session, prefix, manifest, manifest.wheel.python, suite.requires) as python:
+                checks += run(python=python).checks(pattern)
+        else:
+            checks.append(Check(suite.command[0], "not-run", "it needs a wheel for a Python that runs here"))
+    return checks

@@ -22,6 +22,7 @@ print(json.dumps({
     "missing": missing,
 }))
 """
+_MODULES = {"pyyaml": "yaml"}
 ANY_NUMPY = "numpy>=1.23"
 """What bindings that were compiled against NumPy 2 run with."""
 
@@ -49,11 +50,12 @@ class Interpreter(msgspec.Struct, frozen=True):
 def users_interpreter(variant: Variant, requirements: Sequence[str] = ("numpy",)) -> Interpreter | None:
     """None where the lock gives the Python to compile against, or no bindings are wanted.
 
-    Each requirement is named as its module is, and may have a version range.
+    A requirement may have a version range.
     """
     if variant.locked or not variant.interpreter:
         return None
-    python, modules = variant.interpreter, {each.partition("<")[0]: each for each in requirements}
+    python = variant.interpreter
+    modules = {_MODULES.get(each, each.partition("<")[0]): each for each in requirements}
     done = subprocess.run([python, "-I", "-c", _DESCRIBE, *modules], capture_output=True, text=True, check=False)
     instead = "or leave out --toolchain system: the locked toolchain brings its own"
     if done.returncode:

@@ -76,8 +76,15 @@ class _Provider(AbstractProvider[_Need, _Choice, _Name]):
     """What resolvelib asks of an index."""
 
     def __init__(
-        self, store: Store, python: str, platform: str, limits: Sequence[str], files_named: Sequence[Path]
+        self,
+        store: Store,
+        python: str,
+        platform: str,
+        limits: Sequence[str],
+        files_named: Sequence[Path],
+        provided: Mapping[str, str],
     ) -> None:
+        self._provided: Mapping[str, str] = {}
         self._store, self._index = store, Index(store)
         self._index.settings.find_links.extend(map(str, files_named))
         self._only: dict[str, str] = {canonicalize_name(each.name.partition("-")[0]): each.name for each in files_named}
@@ -92,6 +99,7 @@ class _Provider(AbstractProvider[_Need, _Choice, _Name]):
         self._index.settings.find_links.extend(url for url in wheels if url.startswith("file:"))
         exact = ["===".join(unquote(url.rpartition("/")[2]).split("-")[:2]) for url in wheels]
         self._limits = list(self.needs([*limits, *exact, *(line for line in listed if "@" not in line)], ""))
+        self._provided = provided  # only now, since pip's constraints are for what comes from an index
 
     def identify(self, requirement_or_candidate: _Need | _Choice) -> _Name:
         return requirement_or_candidate.name
@@ -135,6 +143,10 @@ class _Provider(AbstractProvider[_Need, _Choice, _Name]):
         for requirement in map(_read, texts):
             if requirement.marker and not requirement.marker.evaluate({**self._markers, "extra": extra}):
                 continue
+            if version := self._provided.get(canonicalize_name(requirement.name)):
+                if not requirement.specifier.contains(version, prereleases=True):
+                    raise UsageError(f"{requirement} is required, and the one that is built is {version}")
+                continue
             if requirement.url:
                 raise UsageError(
                     f"the requirement {requirement.name} is a URL",
@@ -173,14 +185,22 @@ class _Provider(AbstractProvider[_Need, _Choice, _Name]):
 
 
 def solve(
-    store: Store, requirements: Sequence[str], python: str, platform: str, limits: Sequence[str] = ()
+    store: Store,
+    requirements: Sequence[str],
+    python: str,
+    platform: str,
+    limits: Sequence[str] = (),
+    provided: Mapping[str, str] | None = None,
 ) -> tuple[str, ...]:
-    """Each wheel's file name and hash. A requirement may be a wheel's path. `limits` narrow what is required anyway."""
+    """Each wheel's file name and hash. A requirement may be a wheel's path.
+
+    `limits` narrow what is required anyway. `provided` has the versions of the projects that come from elsewhere.
+    """
     named = {each: store.project / files.expanded(each) for each in requirements if is_a_wheel_file(each)}
     if missing := [str(file) for file in named.values() if not file.is_file()]:
         raise UsageError(f"there is no wheel {missing[0]}")
     requirements = [named[each].name.partition("-")[0] if each in named else each for each in requirements]
-    provider = _Provider(store, python, platform, limits, list(named.values()))
+    provider = _Provider(store, python, platform, limits, list(named.values()), provided or {})
     try:
         solved = Resolver(provider, BaseReporter()).resolve(list(provider.needs(requirements, "")), _MOST_ROUNDS)
     except ResolutionTooDeep:

@@ -27,12 +27,16 @@ def pin_wheels(
     inputs: str,
     read: Callable[[], list[str]],
     torch: str = "",
+    *,
+    own_torch: str = "",
 ) -> tuple[PinnedPart, ...]:
     """`read` gives the requirements. It may have to unpack a source, so it is called only for new `inputs`.
 
     `torch` has the versions that it may be, if it is required. A project has one entry for each torch that it meets.
+    `own_torch` is the version of one that was built from source, in whose place none is pinned.
     """
-    plain = f"{subject} for Python {python} on {platform}"
+    plain = f"{subject} for Python {python} on {platform}" + (", on its own torch" if own_torch else "")
+    provided = {"torch": own_torch} if own_torch else {}
     own = f"{plain}, with torch{torch}" if torch else plain
 
     def suits(pin: WheelsPin) -> bool:
@@ -53,7 +57,9 @@ def pin_wheels(
         from sourcekiln.sources.wheel_solver import solve
 
         try:
-            return WheelsPin(name, inputs, requires, solve(store, requires, python, platform, [f"torch{torch}"]))
+            return WheelsPin(
+                name, inputs, requires, solve(store, requires, python, platform, [f"torch{torch}"], provided)
+            )
         except KilnError as error:
             raise type(error)(
                 f"cannot pin the build requirements of {subject}: {error.message}", error.remedy

@@ -5,6 +5,8 @@ import shlex
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sourcekiln import report
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
 from sourcekiln.pipeline import run, sandboxed_entries
@@ -20,10 +22,11 @@ class Advanced(Outcome, frozen=True):
     """The stages that were stale."""
 
 
-def advance(call: Call, goal: Goal) -> list[str]:
+def advance(call: Call, goal: Goal, *, into_python: bool = True) -> list[str]:
     """Returns the stages that had to run."""
     installs = goal == "install" or "install" in call.chain
     plan = sandboxed_entries.to_install(call.session, call.plan) if installs else call.plan
+    plan = plan if into_python else replace(plan, python=None)
     ran = run.advance(call.session, plan, goal, install_follows=installs)
     if ran and goal == "install":
         report.say(_how_to_use(plan, "prefix" in call.session.given))

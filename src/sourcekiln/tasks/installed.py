@@ -81,7 +81,7 @@ def request_of(call: Call, manifest: Manifest) -> Options:
     return anchored(cast(Options, request), call.session.settings.project)
 
 
-def find_install(call: Call, *, or_build: bool) -> Install:
+def find_install(call: Call, *, or_build: bool, into_python: bool = True) -> Install:
     """Without build options this is the install that exists, whatever options made it."""
     if not build_options(call.session.given):
         if found := _existing(call):
@@ -91,18 +91,21 @@ def find_install(call: Call, *, or_build: bool) -> Install:
             name, prefix = call.target.name, call.session.prefix_for(call.target)
             platform = f" --platform {call.target.platform}" if "platform" in call.session.given else ""
             raise KilnError(f"{name} is not installed in {prefix}", f"run `kiln install {name}{platform}`")
-    advance(call, "install")
+    advance(call, "install", into_python=into_python)
     manifest = read_manifest(call.plan.prefix, call.plan.recipe.name)
     assert manifest
     return Install(call.target, call.plan.prefix, manifest)
 
 
 def current_install(call: Call, *, or_build: bool) -> Install:
-    """Brought up to date with the settings and the source. The flags that made it count, unless others are given."""
+    """Brought up to date with the settings and the source, in no interpreter.
+
+    The flags that made it count, unless others are given.
+    """
     session = call.session
     found = None if build_options(session.given) else _existing(call)
     if not found:
-        return find_install(call, or_build=or_build)
+        return find_install(call, or_build=or_build, into_python=False)
     if session.options.get("trusted_keys"):  # a stranger's manifest must not choose what is built
         require_vouched(session.settings.home, found.prefix, [found.manifest])
     flags = {
@@ -113,7 +116,7 @@ def current_install(call: Call, *, or_build: bool) -> Install:
     typed = cast(Options, {**session.given, **flags, "prefix": str(found.prefix)})
     typed |= {"platform": found.target.platform} if not platform_of(found.manifest).runs_on_builder else {}
     again = Call(replace(session, typed=typed), found.target.name, call.flags)
-    advance(again, "install")
+    advance(again, "install", into_python=False)
     manifest = read_manifest(found.prefix, found.manifest.recipe)
     assert manifest
     return found._replace(manifest=manifest)

@@ -2,12 +2,13 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from sourcekiln import files, report, user_files
 from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.install.moved import relocate_in_place
-from sourcekiln.model.manifest import Manifest, broken_dependencies, damaged_files, with_dependencies
+from sourcekiln.model.manifest import Manifest, broken_dependencies, damaged_files, with_dependencies, with_own_torch
 from sourcekiln.outputs.bindings import write_wheels
 from sourcekiln.outputs.package import lay_out_package, smoke_only
 from sourcekiln.planning.resolve import resolve
@@ -50,7 +51,8 @@ def package(call: Call) -> Packaged:
         require_vouched(call.session.settings.home, prefix, stack)
     output = flags.output or call.session.settings.project / "dist"
     if flags.wheel:
-        made = write_wheels(call.session.store, call.session.pins, call.session.machine, prefix, manifest, output)
+        write = partial(write_wheels, call.session.store, call.session.pins, call.session.machine, prefix)
+        made = [file for each in reversed(with_own_torch(prefix, manifest)) for file in write(each, output)]
     else:
         made = [_write_archive(call, prefix, stack, output)]
     if key:

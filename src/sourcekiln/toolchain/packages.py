@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -13,7 +14,7 @@ from sourcekiln.errors import UsageError
 from sourcekiln.model.lock import Package, Pool, read_lock, spec_name
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
-from sourcekiln.toolchain.conda import DEFAULT_GLIBC, solve
+from sourcekiln.toolchain.conda import DEFAULT_GLIBC, CannotSolve, solve
 
 _PACKAGE = Path(__file__).parents[1]
 BASE_LOCKS = Path(__file__).with_name("locks")
@@ -90,6 +91,17 @@ def shared_pins(specs: Sequence[str], platform: str = "linux-64") -> list[Packag
     return [package for package in closure(pool, ["cmake"]) if _RUN_TIME.fullmatch(package.name)] if pool else []
 
 
+def _recipes_own_pins(platform: str, specs: Sequence[str], locks: Path | None) -> list[Package]:
+    """With these, another Python or one more package leaves the compiles as the shipped lock has them."""
+    pools = _pools_in(locks / f"{platform}.lock") if locks else []
+    nearest = max(pools, key=lambda pool: len({*specs} & {*pool.specs}), default=None)
+    same = closure(nearest, [spec for spec in specs if spec in nearest.specs]) if nearest else ()
+    changed = {spec_name(spec) for spec in specs if nearest and spec not in nearest.specs}
+    return [
+        each for each in same if not each.name.startswith("python") and changed.isdisjoint([each.name, *each.needs])
+    ]
+
+
 def select_packages(
     store: Store, pins: Pins, platform: str, specs: Sequence[str], locks: Path | None = None
 ) -> tuple[Package, ...]:
@@ -97,7 +109,14 @@ def select_packages(
     pool = shipped_pool(platform, specs, [*filter(None, [locks]), BASE_LOCKS, BUILD_SYSTEM_LOCKS])
     if not pool:
         name = f"{platform}: {', '.join(spec for spec in specs if spec not in base_specs(platform))}"
-        resolve = partial(solve, store, name, platform, specs, shared_pins(specs, platform))
+
+        def resolve() -> Pool:
+            shared = shared_pins(specs, platform)
+            if kept := _recipes_own_pins(platform, specs, locks):
+                with suppress(CannotSolve):
+                    return solve(store, name, platform, specs, [*shared, *kept])
+            return solve(store, name, platform, specs, shared)
+
         pool = pins.pinned(Pool, name, resolve, fits=lambda pool: set(specs) <= set(pool.specs))
     return closure(pool, specs)
 

@@ -19,6 +19,7 @@ from sourcekiln.binaries import vendors
 from sourcekiln.model.check import Check, Finding
 from sourcekiln.model.cmake_meanings import Draft
 from sourcekiln.model.cuda import Architectures, Cuda, release
+from sourcekiln.model.lock import Package
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.manifest import Manifest
 from sourcekiln.model.native_package import NativePackage
@@ -117,6 +118,9 @@ class Nvidia(Device):
 
     def complete(self, variant: Variant, build: Build) -> Build:
         return arm.with_wheels(variant, build) if variant.cross else build
+
+    def in_place_of_unfit(self, packages: Sequence[Package]) -> Sequence[str]:
+        return needs.cudnn_for_old_cards(packages, self._architectures)
 
     def cmake_defines(self) -> dict[str, Value]:
         return {"CMAKE_CUDA_ARCHITECTURES": self._architectures.for_cmake(), "CMAKE_CUDA_RUNTIME_LIBRARY": "Shared"}

@@ -1,11 +1,14 @@
 """What a build asks of the card and the driver that run it."""
 
 import re
+from collections.abc import Sequence
 
 from sourcekiln.accelerators.cuda.driver import Card, CudaDriver
 from sourcekiln.model.cuda import Architectures, Cuda, release
+from sourcekiln.model.lock import Package
 from sourcekiln.model.recipe import Build
 
+_TURING, _LAST_CUDNN_BEFORE_TURING = 75, (9, 10)
 LAST_OF_CUDNN_8 = 90
 
 
@@ -34,3 +37,10 @@ def ptx_is_too_new(cuda: Cuda, build: Build | None, driver: CudaDriver) -> bool:
     built = cuda.architectures
     needs_ptx = any(has_ptx_for(card, built) and not has_machine_code_for(card, built) for card in driver.cards)
     return driver.version < release(cuda.toolkit) and (needs_ptx or bool(build and compiles_when_it_runs(build)))
+
+
+def cudnn_for_old_cards(packages: Sequence[Package], architectures: Architectures) -> list[str]:
+    """A later one would load on them, and then find no kernel."""
+    is_newer = any(each.name == "cudnn" and release(each.version)[:2] > _LAST_CUDNN_BEFORE_TURING for each in packages)
+    is_old = min(architectures.capabilities(), default=_TURING) < _TURING
+    return ["cudnn={}.{}".format(*_LAST_CUDNN_BEFORE_TURING)] if is_newer and is_old else []

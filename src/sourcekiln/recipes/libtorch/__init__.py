@@ -1,4 +1,4 @@
-"""PyTorch's C++ library, without its Python package."""
+"""PyTorch: the C++ library, and with --python the `torch` package."""
 
 from pathlib import Path
 
@@ -16,22 +16,30 @@ from sourcekiln import (
     Smoke,
     Value,
     Variant,
-    WrongToolkit,
 )
 from sourcekiln.recipes import OTHER_PLATFORMS, patch_folder
-from sourcekiln.recipes.libtorch import source, steps
+from sourcekiln.recipes.libtorch import features, releases, source, steps
+from sourcekiln.recipes.libtorch.bindings import with_bindings
 from sourcekiln.recipes.libtorch.switches import adapt_import, known_switches
 from sourcekiln.recipes.switches import chosen, prove_switches
 
 _HERE = Path(__file__).parent
-_LEFT_OUT = ("FBGEMM", "XNNPACK", "NNPACK", "PYTORCH_QNNPACK", "MAGMA", "NCCL", "CUSPARSELT", "CUDSS")
-_NOT_USED = ("NUMPY", "ROCM", "XPU", "DISTRIBUTED", "KINETO", "ITT", "NUMA", "FLASH_ATTENTION", "MEM_EFF_ATTENTION")
 _NOT_BUILT = ("PYTHON", "TEST", "FUNCTORCH", "LAZY_TS_BACKEND")
 _ONCE_NEGATED = ("DISTRIBUTED", "MKLDNN", "FBGEMM", "NNPACK", "OPENMP", "NCCL", "NUMPY")
 _VECTORS = {"none": (), "avx2": ("AVX2",), "avx512": ("AVX2", "AVX512")}
 
-_TOOLS = ("cmake=3.31", "python=3.12", "pyyaml", "typing_extensions", "setuptools", "openblas 0.3.* openmp*")
+_TOOLS = (
+    "cmake=3.31",
+    "python=3.11",
+    "pyyaml",
+    "typing_extensions",
+    "setuptools",
+    "packaging",
+    "openblas 0.3.* openmp*",
+)
 _IN_PLACE_OF_SUBMODULES = ("libprotobuf=3.21.12", "sleef=3.6.1", "nlohmann_json=3.11.3", "flatbuffers=23.3.3")
+_GCC = ("gcc_impl_linux-64=12.4", "gxx_impl_linux-64=12.4")
+"""torch shares the machine's C++ runtime, and these headers ask no more of it than Ubuntu 22.04 has."""
 _CLANG = ("clangxx 18.1.8.* default*", "llvm-openmp")
 _CUDA_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse", "nvjitlink")
 _CUDA_PARTS = ("nvrtc", "nvml", "driver")
@@ -49,11 +57,12 @@ def _takes_packaged_onednn(variant: Variant) -> bool:
 
 def _packages(variant: Variant) -> list[str]:
     packages = list(_TOOLS)
+    packages += _GCC if source.is_assembled(variant) or variant.python else ()
     if source.is_assembled(variant):
         packages += [*_IN_PLACE_OF_SUBMODULES, "sysroot_linux-64=2.34"]  # Debian's cpuinfo needs that glibc
     packages += ["onednn 3.11.* omp*"] if _takes_packaged_onednn(variant) else ()
     packages += _CLANG if _uses_clang(variant) else ()
-    packages += [*_CUDA, "cuda-profiler-api"] if variant.cuda else ()
+    packages += [*_CUDA, "cuda-profiler-api", "cuda-cupti-dev"] if variant.cuda else ()
     return packages + (["cudnn=9"] if variant.backend == "cudnn" else [])
 
 
@@ -65,11 +74,12 @@ def _architecture_list(architectures: Architectures) -> str:
 
 def _defines(variant: Variant) -> dict[str, Value | None]:
     defines: dict[str, Value | None] = {
-        **{f"USE_{name}": False for name in (*_LEFT_OUT, *_NOT_USED)},
+        **features.defines(variant),
         **{f"BUILD_{name}": False for name in _NOT_BUILT},
         "USE_CUDA": bool(variant.cuda),
         "USE_CUDNN": variant.backend == "cudnn",
         "USE_MKLDNN": source.has_onednn(variant),
+        "USE_NUMPY": False,
         "USE_OPENMP": True,
         "BLAS": "OpenBLAS",
         "BUILD_SHARED_LIBS": True,
@@ -87,11 +97,14 @@ def _defines(variant: Variant) -> dict[str, Value | None]:
     if _uses_clang(variant):
         defines |= {"CMAKE_C_COMPILER": TOOLCHAIN / "bin/clang", "CMAKE_CXX_COMPILER": TOOLCHAIN / "bin/clang++"}
     if source.is_assembled(variant):
-        defines |= {f"USE_SYSTEM_{name}": True for name in ("CPUINFO", "SLEEF", "FP16")}
+        defines |= {f"USE_SYSTEM_{name}": True for name in ("CPUINFO", "SLEEF")}
         defines |= {
             "BUILD_CUSTOM_PROTOBUF": False,
             "CPUINFO_LIBRARY": SOURCE / source.CPUINFO / "lib/x86_64-linux-gnu/libcpuinfo.so",
-            "CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES": SOURCE / source.CPUINFO / "include",
+            **{
+                f"CMAKE_{each}_STANDARD_INCLUDE_DIRECTORIES": SOURCE / source.CPUINFO / "include"
+                for each in ("C", "CXX")
+            },
         }
     if _takes_packaged_onednn(variant):  # with these answers, FindMKLDNN.cmake does not build its own
         defines |= {"MKLDNN_FOUND": True, "MKLDNN_INCLUDE_DIR": SOURCE / source.IDEEP / "include"}
@@ -113,7 +126,7 @@ def _expectations(variant: Variant) -> list[Expect]:
         "cuDNN": (macros, "#define CAFFE2_USE_CUDNN", variant.backend == "cudnn"),
         "oneDNN": (macros, '{"USE_MKLDNN", "ON"}', source.has_onednn(variant)),
         "OpenMP": (macros, '{"USE_OPENMP", "ON"}', chosen(variant, "USE_OPENMP", default=True)),
-        "Python bindings": (config, "libtorch_python", False),
+        "Python bindings": (config, "libtorch_python", bool(variant.python)),
         **{
             f"{name} kernels": (config, f"-DCPU_CAPABILITY_{name}", name in _VECTORS[_vectors(variant)])
             for name in _VECTORS["avx512"]
@@ -122,7 +135,8 @@ def _expectations(variant: Variant) -> list[Expect]:
     if variant.defines.get("BLAS", "OpenBLAS") == "OpenBLAS" and chosen(variant, "USE_BLAS", default=True):
         wanted["OpenBLAS"] = (macros, '{"BLAS_INFO", "open"}', True)
         wanted["LAPACK"] = (macros, '{"LAPACK_INFO", "open"}', True)
-    return [Expect.of(feature, on, file, mark) for feature, (file, mark, on) in wanted.items()]
+    gates = [Expect.of(feature, on, file, mark) for feature, (file, mark, on) in wanted.items()]
+    return [*gates, *features.expectations(variant)]
 
 
 def _reserved() -> dict[str, str]:
@@ -131,40 +145,38 @@ def _reserved() -> dict[str, str]:
         **{f"NO_{name}": f"-D USE_{name}=OFF, which took its place" for name in _ONCE_NEGATED},
         **{f"NO_{name}": f"{backend}, which set its successor USE_{name}" for name in ("CUDA", "CUDNN")},
         "NO_TEST": "-D BUILD_TEST=OFF, which took its place",
-        "BUILD_PYTHON": "pip for the Python package; this recipe builds the C++ library alone",
+        "BUILD_PYTHON": "--python EXE",
     }
 
 
-def _require_fitting_toolkit(variant: Variant) -> None:
-    if not (variant.cuda and variant.locked):
-        return
-    toolkit = variant.cuda.toolkit
-    release = tuple(map(int, toolkit.split(".")))
-    if variant.version == "2.6.0" and release > (12, 6):
-        raise WrongToolkit(f"libtorch 2.6.0 is older than CUDA {toolkit}", "pass --version 2.13.0")
-    if variant.version == "2.13.0" and release < (12, 6):
-        raise WrongToolkit(f"libtorch 2.13.0 is not released for CUDA {toolkit}")
+def _variables(variant: Variant) -> dict[str, str]:
+    local = "cu" + variant.cuda.toolkit.replace(".", "") if variant.cuda else "cpu"
+    version = {"PYTORCH_BUILD_VERSION": f"{variant.version}+{local}", "PYTORCH_BUILD_NUMBER": "1"}
+    return version | ({"CUDAHOSTCXX": "clang++"} if variant.cuda and _uses_clang(variant) else {})
 
 
 def _build(variant: Variant) -> Build:
-    _require_fitting_toolkit(variant)
+    releases.require_fitting_toolkit(variant)
     assembled, folder = source.is_assembled(variant), patch_folder("libtorch")
-    patches = ["fp16-headers.patch", "private-protobuf.patch"] if assembled else []
+    patches = ["private-protobuf.patch", "profiler.patch", "tensorpipe-array.patch"] if assembled else []
     patches += ["packaged-onednn.patch"] if _takes_packaged_onednn(variant) else []
     patches += ["cpu-files-without-cuda.patch", "nvtx-c-header.patch"] if assembled and variant.cuda else []
     patches += ["faster-with-clang.patch", "keep-backends-linked.patch"] if _uses_clang(variant) else []
     patches += ["quick-kernels.patch"] if assembled and variant.options["quick"] else []
     onednn = ["onednn"] if source.has_onednn(variant) else []
+    scatters = releases.numbers(variant.version) in ((2, 13), (2, 14))
     build = Build(
         source=source.parts(variant),
         patches=[Patch(folder / name) for name in patches],
         packages=_packages(variant),
         defines=_defines(variant),
-        env={"CUDAHOSTCXX": "clang++"} if variant.cuda and _uses_clang(variant) else {},
+        env=_variables(variant),
+        provides=["torch"],
         reserved=_reserved(),
-        before_configure=[source.require_submodules],
+        before_configure=[source.require_submodules, *([steps.keep_install_inside_the_prefix] if scatters else [])],
         expect=_expectations(variant),
         after_install=[
+            *([steps.remove_stray_python_files] if scatters else []),
             *([steps.add_cpuinfo] if assembled else []),
             *([steps.spare_consumers_the_toolkit] if variant.cuda else []),
         ],
@@ -178,18 +190,18 @@ def _build(variant: Variant) -> Build:
         follows_architectures=True,
         smoke_project=_HERE / "smoke",
         smoke=[Smoke("libtorch", ("libexec/kiln/libtorch/libtorch-smoke", variant.backend, *onednn))],
-        summary={"left out": ", ".join((*_LEFT_OUT, *_NOT_USED))},
+        summary={"left out": features.losses(variant)},
         notes=[] if assembled else ["libtorch is not yet built from upstream's archives; only from Debian's 2.6.0"],
         gigabytes_per_job=4.5 if variant.cuda else 1.5 if _uses_clang(variant) else 3,
-        gigabytes_of_disk=8 if variant.cuda else 2,
+        gigabytes_of_disk=10 if variant.cuda else 3,
     )
-    return prove_switches(build, "libtorch", variant, known_switches(variant))
+    return prove_switches(with_bindings(build, variant), "libtorch", variant, known_switches(variant))
 
 
 recipe = Recipe(
     name="libtorch",
     version=source.ASSEMBLED,
-    description="PyTorch's C++ library",
+    description="PyTorch: its C++ library, and with --python the torch package",
     build=_build,
     backends=("cpu", "cuda", "cudnn"),
     platforms=("linux-64",),

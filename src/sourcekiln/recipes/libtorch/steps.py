@@ -24,6 +24,19 @@ endif()
 """
 
 
+def keep_install_inside_the_prefix(context: StepContext) -> None:
+    """2.13 and 2.14 install parts of the Python package, into the source tree too, as if their wheel were built."""
+    for name in ("FileMirroring", "PackageData"):
+        if (script := context.source / f"cmake/{name}.cmake").exists():
+            script.write_text("")
+
+
+def remove_stray_python_files(context: StepContext) -> None:
+    """They take the prefix for the package's folder."""
+    for path in (*context.prefix.glob("_C.*.so"), *context.prefix.glob("version.py")):
+        path.unlink()
+
+
 def add_cpuinfo(context: StepContext) -> None:
     shutil.copy(context.source / CPUINFO / "lib/x86_64-linux-gnu/libcpuinfo.so.0", context.prefix / "lib")
 

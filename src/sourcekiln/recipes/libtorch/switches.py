@@ -5,7 +5,7 @@ from sourcekiln.recipes.libtorch.source import is_assembled
 from sourcekiln.recipes.switches import Switch, turned_on
 
 _CUDA = "the target libtorch-cuda or libtorch-cudnn"
-_DISTRIBUTED = "-D USE_DISTRIBUTED=ON"
+_DISTRIBUTED = "USE_DISTRIBUTED left on"
 _KNOWN = {
     "USE_CUDSS": Switch(packages=("libcudss-dev",), needs=_CUDA),
     "USE_CUFILE": Switch(packages=("libcufile-dev",), needs=_CUDA),
@@ -13,17 +13,18 @@ _KNOWN = {
     "USE_GFLAGS": Switch(packages=("gflags",)),
     "USE_GLOG": Switch(packages=("glog=0.6",)),
     "USE_MAGMA": Switch(packages=("magma",), needs=_CUDA),
-    "USE_MPI": Switch(packages=("openmpi",), needs=_DISTRIBUTED),
-    "USE_NCCL": Switch(packages=("nccl",), needs=f"{_CUDA}, {_DISTRIBUTED} and -D USE_SYSTEM_NCCL=ON"),
+    "USE_MPI": Switch(packages=("openmpi",)),
+    "USE_NCCL": Switch(packages=("nccl",), needs=f"{_CUDA}, and -D USE_SYSTEM_NCCL=ON"),
     "USE_NUMA": Switch(packages=("libnuma",)),
     "USE_SYSTEM_EIGEN_INSTALL": Switch(packages=("eigen=3.4",)),
     **{f"USE_{name}": Switch(needs=_CUDA) for name in ("FLASH_ATTENTION", "MEM_EFF_ATTENTION", "NVRTC")},
-    **{f"USE_{name}": Switch(needs=_DISTRIBUTED) for name in ("GLOO", "TENSORPIPE", "UCC")},
+    **{f"USE_{name}": Switch(needs=_DISTRIBUTED) for name in ("GLOO", "TENSORPIPE")},
+    "USE_UCC": Switch(needs="UCC"),
     # These stay on although they do nothing.
-    "USE_NUMPY": Switch("BUILD_PYTHON", needs="PyTorch's Python package, which this recipe does not build"),
+    "USE_NUMPY": Switch("BUILD_PYTHON", needs="--python"),
     "USE_PROF": Switch("htrace_FOUND", needs="htrace"),
     "USE_STATIC_MKL": Switch("MKL_FOUND", ("mkl-static", "mkl-include"), "-D BLAS=MKL"),
-    "USE_CUPTI_SO": Switch("USE_KINETO AND USE_CUDA", ("cuda-cupti-dev",), f"{_CUDA}, and -D USE_KINETO=ON"),
+    "USE_CUPTI_SO": Switch("USE_KINETO AND USE_CUDA", ("cuda-cupti-dev",), _CUDA),
     **{f"USE_{name}": Switch("APPLE", needs="macOS") for name in ("PYTORCH_METAL", "COREML_DELEGATE")},
     # These are read, but declared nowhere.
     **{f"USE_{name}": Switch(f"USE_{name}", ("openblas",)) for name in ("BLAS", "LAPACK")},
@@ -34,7 +35,6 @@ _SUBMODULES = {
     "USE_ITT": "ittapi",
     "USE_MIMALLOC": "mimalloc",
     "USE_NNPACK": "NNPACK",
-    "USE_PYTORCH_QNNPACK": "pthreadpool",
     "USE_VULKAN": "VulkanMemoryAllocator",
     "USE_XNNPACK": "XNNPACK",
     "BUILD_CUSTOM_PROTOBUF": "protobuf",
@@ -56,10 +56,10 @@ def known_switches(variant: Variant) -> dict[str, Switch]:
 
 def adapt_import(draft: Draft) -> None:
     for name in draft.named(r"(?i)python\w*_(executable|include|library)\w*|BUILD_PYTHON"):
-        draft.drop(name, "this recipe builds the C++ library alone, with a locked Python for its generators")
+        draft.drop(name, "--python builds the Python package")
     for name in [name for name in draft.defines if name in _KNOWN and draft.turns_on(name)]:
         switch = _KNOWN[name]
-        if switch.needs and not (switch.needs == _CUDA and draft.backend != "cpu"):
+        if switch.needs not in ("", _DISTRIBUTED) and not (switch.needs == _CUDA and draft.backend != "cpu"):
             draft.drop(name, f"it needs {switch.needs}")
         elif name != "BLAS" or draft.defines[name] == "MKL":
             draft.packages += switch.packages
