@@ -56,7 +56,7 @@ def spelled(request: BuildOptions, platform: str = "linux-64") -> str:
     words += [f"-D {name}={value}" for name, value in request.get("defines", {}).items()]
     words += [
         f"--{name.replace('_', '-')} {request.get(name)}"
-        for name in ("build_type", "toolchain", "sandbox", "glibc")
+        for name in ("build_type", "compiler", "sanitize", "toolchain", "sandbox", "glibc")
         if name in request
     ]
     return " ".join(words + (["--python"] if "python" in request else []))

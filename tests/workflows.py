@@ -33,11 +33,14 @@ STAND_INS = {
     ),
     "actions/upload-artifact": (
         ["name", "path", "compression-level", "retention-days", "if-no-files-found"],
-        'mkdir -p "$STAND_INS/artifacts" && mkdir "$STAND_INS/artifacts/$IN_NAME" && cp "$IN_PATH"/* "$_"',
+        """[ -n "$(ls "$IN_PATH")" ] || [ "$IN_IF_NO_FILES_FOUND" != ignore ] || exit 0
+        mkdir -p "$STAND_INS/artifacts" && mkdir "$STAND_INS/artifacts/$IN_NAME" && cp -r "$IN_PATH"/* "$_"
+        """,
     ),
     "actions/download-artifact": (
         ["name", "pattern", "merge-multiple", "path"],
-        'mkdir -p "$IN_PATH"; for each in "$STAND_INS"/artifacts/$IN_NAME$IN_PATTERN; do cp "$each"/* "$IN_PATH"; done',
+        """mkdir -p "$IN_PATH"
+        for each in "$STAND_INS"/artifacts/$IN_NAME$IN_PATTERN; do cp -r "$each"/* "$IN_PATH"; done""",
     ),
     "actions/attest-build-provenance": (["subject-path"], 'sha256sum $IN_SUBJECT_PATH >"$STAND_INS/attested"'),
 }
@@ -73,5 +76,6 @@ def run_workflow(act, repository, kept, environment):
     ]
     quiet = {"ACT_DISABLE_VERSION_CHECK": "1", "XDG_CONFIG_HOME": str(kept / "config")}
     done = subprocess.run(command, cwd=repository.folder, env=environment | quiet, capture_output=True, text=True)
-    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+    said = done.stdout + done.stderr
+    assert done.returncode == 0, said[: said.find("❌")][-6000:]
     return done.stdout

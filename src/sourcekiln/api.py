@@ -102,9 +102,9 @@ def configure(target: str | None = None, **options: Unpack[_All]) -> Advanced:
     return _run(Advanced, "configure", target, options)
 
 
-def build(target: str | None = None, **options: Unpack[_All]) -> Advanced:
-    """Compile."""
-    return _run(Advanced, "build", target, options)
+def build(target: str | None = None, *, shard: str | None = None, **options: Unpack[_All]) -> Advanced:
+    """Compile; with a `shard` such as "2/4", only that share, into the compiler cache."""
+    return _run(Advanced, "build", target, options, shard=shard)
 
 
 def install(target: str | None = None, **options: Unpack[_All]) -> Advanced:

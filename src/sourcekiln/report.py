@@ -43,6 +43,12 @@ def to(reporter: Reporter | None) -> Iterator[None]:
         _reporter.reset(token)
 
 
+class Silence:
+    def say(self, text: str) -> None: ...
+    def note(self, text: str) -> None: ...
+    def progress(self, label: str, done: int, total: int | None) -> None: ...
+
+
 def _write(text: str) -> None:
     text = masked(text)
     line = text + "\n"  # one write, so that the lines of two threads do not mix

@@ -213,8 +213,8 @@ def running(plan: Plan, stage: Stage, *, takes_unsigned_files: bool = False) -> 
 
 
 @contextmanager
-def testing(plan: Plan) -> Iterator[None]:
-    """Whatever the tests leave behind breaks the seal."""
+def spoiling(plan: Plan) -> Iterator[None]:
+    """Around tests and shards. Whatever they leave behind breaks the seal."""
     with _in_use(plan):
         yield
 
@@ -232,6 +232,13 @@ def lent_to_a_person(plan: Plan) -> Iterator[None]:
     yield
     for path, content in stamps.items() if look() == before else ():
         files.write_atomically(path, content)
+
+
+def drop_copies_of_dependencies(plan: Plan) -> None:
+    """Of a member that is finished. Each would hold all those below it, and the next workspace makes them again."""
+    if plan.dependencies and plan.root == plan.work and (plan.root / "deps").exists():
+        files.remove_tree(leaving := plan.root / "deps.new")
+        files.remove_tree((plan.root / "deps").rename(leaving))
 
 
 def adopt(plan: Plan, install: Path, read: dict[str, str], *, vouched: bool) -> None:

@@ -89,3 +89,13 @@ def test_a_dependency_keeps_its_own_settings_and_its_cuda(project):
     assert project.json("plan", "app-cudnn", "--cuda-arch", "8.6")["depends"] == ["lib-cuda"]
     project.recipes(lib=library | {"cuda-arch": "7.5"}, app=app | {"cuda-arch": "8.6"})
     assert "lib-cuda has its own cuda-arch" in project.kiln("plan", "app-cudnn", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_finished_member_keeps_no_copy_of_those_below_it(project):
+    check = "enable_testing()\nadd_test(finds cat ${CMAKE_SOURCE_DIR}/../deps/share/r0.txt)"
+    chain = {f"r{n}": {"files": data_project(f"r{n}", check), "depends": [f"r{n - 1}"] if n else []} for n in range(4)}
+    project.recipes(**chain)
+    project.kiln("install")
+    assert [path.parts[-4] for path in project.home.glob("work/*/*/deps/share/r0.txt")] == ["r3-cpu"]
+    assert project.checks("test", "r2-cpu")["finds"]["status"] == "passed"

@@ -66,6 +66,7 @@ def other_values(plan):
         "packages": plan.toolchain.packages[1:],
         "helpers": plan.toolchain.helpers[1:],
         "linked": plan.toolchain.helpers,
+        "sanitize": ("address",),
         "root": here.parent,
         "programs": {"cc": PROGRAMS / "ruff"},
     }

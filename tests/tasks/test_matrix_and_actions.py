@@ -32,6 +32,13 @@ def test_the_matrix_has_every_target_and_needs_no_download(bare_project):
     assert len({row["cache-key"] for row in found.values()}) == len(found) and not bare_project.home.exists()
 
 
+def test_shards_are_one_more_axis(bare_project):
+    found = rows(bare_project, "--recipe", "caffe", "--backend", "cpu,cuda", "--shards", "2")
+    assert [f"{row['backend']} {row['shard']}" for row in found] == ["cpu 1/2", "cpu 2/2", "cuda 1/2", "cuda 2/2"]
+    for count, said in (("0", "from 1 to 256"), ("2/4", "from 1 to 256"), ("100", "has 300 jobs")):
+        assert said in bare_project.kiln("matrix", "--recipe", "caffe", "--shards", count, status=2).stderr
+
+
 @pytest.mark.slow
 def test_filters_narrow_it_and_an_empty_one_is_an_error(bare_project):
     found = rows(bare_project, "--recipe", "opencv,caffe", "--backend", "cpu", "--platform", "win-64,osx-arm64")
@@ -173,12 +180,17 @@ def test_another_repository_calls_the_workflow_and_a_second_run_compiles_nothing
     example = CHECKOUT / "examples/project/checksum"
     files = {f"checksum/{file.name}": file.read_text() for file in example.iterdir() if file.is_file()}
     files["kiln.toml"] = '[recipes.checksum]\nsource = { path = "checksum" }\nbuild-system = "python"\n'
-    repository = caller(tmp_path / "caller", files, targets="checksum-cpu", pythons="3.11", attest=True)
+    repository = caller(tmp_path / "caller", files, targets="checksum-cpu", pythons="3.11", attest=True, shards=2)
     kept, environment = tmp_path / "kept", project.env | {"KILN_NETWORK": "mirrors"}
-    assert "checksum-cpu: build" in run_workflow(act / "bin/act", repository, kept, environment)
+    said = run_workflow(act / "bin/act", repository, kept, environment)
+    assert (
+        "checksum-cpu: shard 2/2 done" in said and "1 of 1 compiles from the cache" in said.partition("build done")[2]
+    )
+    assert list((kept / "artifacts").glob("share-of-dist-*"))
     (wheel,) = (kept / "artifacts/dist").glob("checksum-*-cp311-*.whl")
     assert wheel.name in (kept / "attested").read_text()
     for folder in (kept / "artifacts", project.home / "work", project.home / "ccache"):
         shutil.rmtree(folder)
-    assert "checksum-cpu: build" not in run_workflow(act / "bin/act", repository, kept, environment)
+    said = run_workflow(act / "bin/act", repository, kept, environment)
+    assert "checksum-cpu: build" not in said and "checksum-cpu: configure" not in said
     assert wheel.exists() and len(list((kept / "cache").iterdir())) == 1

@@ -11,6 +11,9 @@ inputs:
   project:
     description: The folder that holds kiln.toml.
     default: .
+  shard:
+    description: Such as 2/4. Only that share is compiled, into remote-ccache, and there are no outputs.
+    default: ""
   deadline:
     description: Stop the build after this long, so that the cache is still saved.
     default: 5h30m
@@ -53,10 +56,11 @@ runs:
       env:
         TARGET: ${{ inputs.target }}
         ARGUMENTS: ${{ inputs.arguments }}
+        SHARD: ${{ inputs.shard }}
         DEADLINE: ${{ inputs.deadline }}
       run: bash "$GITHUB_ACTION_PATH/steps.sh" build
     # Also after a failure or the deadline: the next run then goes on from there.
-    - if: ${{ !cancelled() && steps.prepare.outcome == 'success' && steps.build.outputs.compiled != 'false' }}
+    - if: ${{ !cancelled() && !inputs.shard && steps.prepare.outcome == 'success' && steps.build.outputs.compiled != 'false' }}
       uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
       with:
         path: ${{ steps.prepare.outputs.cache }}

@@ -7,19 +7,23 @@ programs="$RUNNER_TEMP/sourcekiln/bin"
 export KILN_HOME="${KILN_HOME:-$RUNNER_TEMP/kiln}"
 finished="$RUNNER_TEMP/kiln-finished"
 
-words=("--target=${TARGET:?name a target}") for_wheel=("--target=$TARGET") previous=
+words=("--target=${TARGET:?name a target}") for_wheel=("--target=$TARGET") for_build=("--target=$TARGET") previous=
 while read -r word; do
   word=${word%$'\r'}
   [ -z "$word" ] || [ "$word" = --wheel ] || words+=("$word")
   case "$word" in
     "" | --wheel | --smoke-only | --junit | --junit=*) ;;
-    *) [ "$previous" = --junit ] || for_wheel+=("$word") ;;
+    --output | --output=*) for_wheel+=("$word") ;;
+    *)
+      [ "$previous" = --junit ] || for_wheel+=("$word")
+      [ "$previous" = --junit ] || [ "$previous" = --output ] || for_build+=("$word")
+      ;;
   esac
   previous=$word
 done <<<"$ARGUMENTS"
 
 if [ "$1" = prepare ]; then
-  asked="${PWD#"$GITHUB_WORKSPACE"} ${words[*]//"$GITHUB_WORKSPACE"/}"
+  asked="${PWD#"$GITHUB_WORKSPACE"} ${for_build[*]//"$GITHUB_WORKSPACE"/}"
   name=$("$programs/python" -Ic 'import hashlib, sys; print(hashlib.sha256(ascii(sys.argv).encode()).hexdigest()[:16])' "$asked")
   any="kiln-${TARGET//[^A-Za-z0-9+_-]/_}-$RUNNER_OS-$RUNNER_ARCH"
   printf 'key=%s\nany-key=%s\ncache<<END\n%s\n%s\nEND\n' "$any-$name" "$any" "$KILN_HOME/ccache" "$finished" >>"$GITHUB_OUTPUT"
@@ -38,6 +42,7 @@ mkdir -p "$finished"
 if [ -z "${KILN_BINARY_CACHE:-}" ] && ! grep -qs binary-cache kiln.toml pyproject.toml; then
   export KILN_BINARY_CACHE="$finished"
 fi
+[ -z "${SHARD:-}" ] || exec "$programs/kiln" build "--shard=$SHARD" "${for_build[@]}" "--deadline=$DEADLINE"
 started="$RUNNER_TEMP/kiln-started"
 [ -e "$started" ] || touch "$started"
 results=$("$programs/kiln" install smoke package "${words[@]}" "--deadline=$DEADLINE" --json)

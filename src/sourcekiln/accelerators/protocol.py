@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 from sourcekiln.accelerators.gate import Configured
 from sourcekiln.model.check import Check, Finding
 from sourcekiln.model.cmake_meanings import Draft
+from sourcekiln.model.compiler import Compiler
 from sourcekiln.model.lock import Package
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.manifest import Manifest
@@ -135,6 +136,9 @@ class Device(ABC):
     def complete(self, variant: Variant, build: Build) -> Build:
         """With what follows from this device filled in."""
         return build
+
+    def require_host_compiler(self, compiler: Compiler) -> None:  # noqa: B027
+        """It raises WrongToolkit for one that its own compiler refuses."""
 
     def in_place_of_unfit(self, packages: Sequence[Package]) -> Sequence[str]:
         """Narrower specs for those of the chosen packages that cannot serve this device."""

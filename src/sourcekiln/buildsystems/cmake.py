@@ -208,7 +208,7 @@ def _cached_names(build: Path) -> list[str]:
 
 def build_project(runner: Runner, build: PurePosixPath, jobs: int | None) -> None:
     parallel = ["--parallel", str(jobs)] if jobs else []
-    ninja.build(runner, build, [runner.space.program("cmake"), "--build", build, *parallel])
+    ninja.build(runner, build, [runner.space.program("cmake"), "--build", build, *parallel], jobs)
 
 
 def install_project(runner: Runner, build: PurePosixPath) -> None:

@@ -54,7 +54,7 @@ class Meson(BuildSystem):
             raise explained(failure, runner, plan) from None
 
     def build(self, runner: Runner, plan: Plan, jobs: int | None) -> None:
-        ninja.build(runner, BUILD, [runner.space.program("ninja"), *([f"-j{jobs}"] if jobs else [])])
+        ninja.build(runner, BUILD, [runner.space.program("ninja"), *([f"-j{jobs}"] if jobs else [])], jobs)
 
     def install(self, runner: Runner, plan: Plan) -> None:
         runner.run([runner.space.program("meson"), "install", "--no-rebuild"], {"DESTDIR": runner.space.seen(STAGE)})

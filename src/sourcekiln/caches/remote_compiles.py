@@ -1,6 +1,8 @@
 """The machines that help with the build stage: a remote compiler cache, and distcc's workers."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from sourcekiln import report
@@ -10,6 +12,8 @@ from sourcekiln.plan import Plan
 from sourcekiln.planning.session import Session
 from sourcekiln.redaction import without_secrets
 from sourcekiln.toolchain import sandbox
+
+_IN_THE_SANDBOX = "/kiln-shared"
 
 
 def remote_ccache(session: Session) -> str | None:
@@ -24,27 +28,41 @@ def with_other_machines(session: Session, plan: Plan, space: Workspace, local_jo
         report.note("remote-ccache is not used, because trusted-keys is set and its files have no signatures")
     if not (remote or workers):
         return space, slots
-    if session.store.network == "off":
-        report.note("remote-ccache and workers are not used, because network is 'off'")
-        return space, slots
+    is_a_folder = remote and "://" not in remote
+    needs_network = workers or not is_a_folder
+    if needs_network and session.store.network == "off":
+        report.note(f"{'' if is_a_folder else 'remote-ccache and '}workers are not used, because network is 'off'")
+        remote, workers, needs_network = remote if is_a_folder else None, None, False
     if remote:
         read_only = options.get("cache_read_only")
         if plan.is_confidential and not read_only:
             report.note(f"{plan.name} stores nothing in remote-ccache: a compiled file could hold one of its secrets")
-        storage = _ccache_storage(remote) + ("|read-only=true" if read_only or plan.is_confidential else "")
+        space, storage = _in_a_folder(space, Path(remote)) if is_a_folder else (space, _on_a_server(remote))
+        storage += "|read-only=true" if read_only or plan.is_confidential else ""
         # A hit is copied into the local cache, where a build that is to be signed must not find it.
         space = space.extended({"CCACHE_REMOTE_STORAGE": storage, "CCACHE_NAMESPACE": "unsigned"})
     if workers:
         from sourcekiln.caches.distcc import as_client
 
         space, slots = as_client(plan, space, workers, local_jobs)
-    return space.extended({}, sandbox.network_options(locked=plan.toolchain.locked)), slots
+    return space.extended({}, sandbox.network_options(locked=plan.toolchain.locked) if needs_network else ()), slots
 
 
-def _ccache_storage(url: str) -> str:
+def _in_a_folder(space: Workspace, folder: Path) -> tuple[Workspace, str]:
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"remote-ccache is {folder}, which is no folder")
+    with suppress(OSError):  # like a server that does not answer, it only costs time
+        folder.mkdir(parents=True, exist_ok=True)
+    seen = _IN_THE_SANDBOX if space.sandbox else folder.as_uri().removeprefix("file://")
+    # The folder's own mode says who may share it.
+    umask = f"|umask={~folder.stat().st_mode & 0o77:03o}" if folder.exists() else ""
+    return space.extended({}, ["--bind-try", str(folder), _IN_THE_SANDBOX]), f"file://{seen}|update-mtime=true{umask}"
+
+
+def _on_a_server(url: str) -> str:
     if urlsplit(url).scheme not in ("http", "redis") or re.search(r"[\s|]", url):
         raise UsageError(
             f"ccache cannot use the remote cache {without_secrets(url)!r}",
-            "write http://HOST:PORT/PATH or redis://HOST:PORT; for TLS, put a local proxy in front",
+            "write a folder, http://HOST:PORT/PATH or redis://HOST:PORT; for TLS, put a local proxy in front",
         )
     return url

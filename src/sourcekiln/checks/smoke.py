@@ -18,6 +18,7 @@ from typing import Any
 
 from sourcekiln import process
 from sourcekiln.binaries import elf
+from sourcekiln.checks import sanitizers
 from sourcekiln.checks.launching import Launcher
 from sourcekiln.checks.output import Output
 from sourcekiln.errors import KilnError, first_few
@@ -49,6 +50,7 @@ def clean_environment(scratch: Path) -> dict[str, str]:
     return {
         **{name: os.environ[name] for name in _ALWAYS_PASSED_ON if name in os.environ},
         **dict.fromkeys(("HOME", "TMPDIR", "TEMP", "TMP"), str(scratch)),
+        **sanitizers.variables(str(scratch)),
         "PATH": os.defpath,
         "LC_ALL": "C",
     }
@@ -91,6 +93,7 @@ class SmokeRun:
                 code = process.stream(started, cwd=scratch, env=environment, on_line=read, timeout=TIME_LIMIT)
             except KilnError as error:
                 return [Check(name, "failed", "\n".join([error.message, *output.excerpt()]))]
+            checks += sanitizers.take_reports(scratch)
             self._loaded.update(self.launcher.loaded(Path(command[0]), self._prefix, scratch, of_the_launcher))
         if code and not any(check.status == "failed" for check in checks):
             ending = f"exit status {code}" if code > 0 else str(signal.strsignal(-code))

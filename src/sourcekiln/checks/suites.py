@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sourcekiln import process, report
+from sourcekiln.checks import sanitizers
 from sourcekiln.checks.launching import Command, Launcher
 from sourcekiln.checks.selection import select
 from sourcekiln.checks.smoke import clean_environment, missing_device, under_emulator
@@ -39,6 +40,7 @@ class SuiteRun:
         self._start: Command = [python, "-IB"] if python else []
         self._prefix, self._suite, self._launcher, self._variables = prefix, suite, launcher, variables
         self._has_device, self._require_device = has_device, require_device
+        self._reports: list[Check] = []
 
     def _run(self, arguments: Sequence[str], on_line: Callable[[str], None]) -> str:
         """Returns how it ended, or nothing for exit status 0."""
@@ -56,6 +58,8 @@ class SuiteRun:
                 code = process.stream(command, cwd=folder, env=environment, on_line=on_line, timeout=TIME_LIMIT)
             except KilnError as error:
                 return error.message
+            finally:
+                self._reports += sanitizers.take_reports(Path(scratch))
         return f"exit status {code}" if code > 0 else str(signal.strsignal(-code)) if code else ""
 
     def checks(self, pattern: str | None) -> list[Check]:
@@ -81,7 +85,7 @@ class SuiteRun:
             tail: deque[str] = deque(maxlen=4)
             ending = self._run([], tail.append)
             results[program] = self._failed(program, [*tail, ending]) if ending else Check(program, "passed")
-        return [under_emulator(results[name], self._launcher.emulator) for name in names]
+        return [*(under_emulator(results[name], self._launcher.emulator) for name in names), *self._reports]
 
     def _failed(self, name: str, said: Sequence[str]) -> Check:
         lacks = self._suite.lacks_data

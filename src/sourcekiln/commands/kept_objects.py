@@ -6,20 +6,19 @@ Ninja itself compares the commands. Links and a project's own commands always ru
 
 import hashlib
 import os
-import posixpath
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import msgspec
 
 from sourcekiln import files, process
 from sourcekiln.commands.ninja import planned_steps
 from sourcekiln.commands.unlisted_inputs import reads_through_the_assembler
-from sourcekiln.model.recipe import BUILD, ROOT, TOOLCHAIN
+from sourcekiln.model.recipe import BUILD, ROOT
 from sourcekiln.model.workspace import Workspace
 
 _KEPT = ROOT / "kept"
@@ -82,10 +81,8 @@ def keep(space: Workspace, surroundings: str, started: int) -> None:
 
 def _real(space: Workspace, name: str) -> Path | None:
     """None for a file of the locked toolchain."""
-    whole = posixpath.normpath(name if os.path.isabs(name) else f"{space.seen(BUILD)}/{name}")  # noqa: PTH117
-    if space.toolchain and whole.startswith(f"{space.seen(TOOLCHAIN)}/"):
-        return None
-    return space.real(PurePosixPath(whole)) if space.sandbox and whole.startswith(f"{ROOT}/") else Path(whole)
+    path = space.on_this_machine(name)
+    return None if space.toolchain and path.is_relative_to(space.toolchain) else path
 
 
 def _finished(space: Workspace) -> Iterator[tuple[bytes, list[bytes]]]:

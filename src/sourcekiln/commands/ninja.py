@@ -33,13 +33,47 @@ def planned_steps(space: Workspace) -> list[Step]:
     return [Step(step["command"], step["file"], step["output"]) for step in steps if step["command"]]
 
 
-def cache_variables(build: Path) -> dict[str, str]:
-    """ccache compares preprocessed text, which lacks the macros that GCC keeps in a precompiled header.
+def _answer(space: Workspace, build: PurePosixPath, *arguments: str) -> str:
+    command = space.command([space.program("ninja"), "-C", build, "-t", *arguments])
+    return files.text_of(process.capture(command, cwd=space.real(BUILD), env=space.environment).stdout)
 
-    It would then hand out the header of another configuration. Its depend mode compares the files themselves.
+
+def default_compiles(space: Workspace) -> list[Step]:
+    """Those of a plain build, which leaves some targets out."""
+    wanted = set(_answer(space, BUILD, "commands").splitlines())
+    return [step for step in planned_steps(space) if step.output.endswith((".o", ".obj")) and step.command in wanted]
+
+
+def _command_for(space: Workspace, build: PurePosixPath, outputs: Iterable[str], jobs: int | None) -> process.Arguments:
+    """A command line could not hold them all."""
+    rules, names = SCRATCH / "some.ninja", " ".join(re.sub(r"[$ :]", r"$\g<0>", each) for each in outputs)
+    files.write_atomically(space.real(rules), files.bytes_of(f"include build.ninja\nbuild kiln-some: phony {names}\n"))
+    return [space.program("ninja"), "-C", build, "-f", rules, *([f"-j{jobs}"] if jobs else []), "kiln-some"]
+
+
+def _precompile(runner: Runner, build: PurePosixPath, jobs: int | None) -> dict[str, str]:
+    """GCC's precompiled headers, first. Returns the variables with which ccache handles them rightly.
+
+    ccache compares preprocessed text, which lacks the macros that such a header keeps, so it must compare the files
+    themselves. And no two of these headers have the same bytes, so each gets a hash of what it was made from.
     """
-    precompiles = _PRECOMPILED_BY_GCC.search((build / "build.ninja").read_bytes())
-    return {"CCACHE_DEPEND": "1", "CCACHE_NAMESPACE": "precompiled"} if precompiles else {}
+    space = runner.space
+    if not _PRECOMPILED_BY_GCC.search(space.real(build / "build.ninja").read_bytes()):
+        return {}
+    namespace = space.environment.get("CCACHE_NAMESPACE", "") + "precompiled"
+    variables = {"CCACHE_DEPEND": "1", "CCACHE_NAMESPACE": namespace}
+    if build != BUILD:
+        return variables
+    wanted = set(_answer(space, build, "commands").splitlines())
+    headers = [step for step in planned_steps(space) if step.output.endswith(".gch") and step.command in wanted]
+    run_with_progress(runner, _command_for(space, build, (step.output for step in headers), jobs), variables)
+    for step in headers:
+        read = re.findall(r"(?m)^    (.+)$", _answer(space, build, "deps", step.output))
+        hashes = [files.sha256_of(space.on_this_machine(name)) for name in read]
+        if hashes:  # or ccache takes the header's own bytes
+            checksum = files.digest([step.command.replace(str(space.root), ""), hashes])
+            space.on_this_machine(f"{step.output}.sum").write_text(checksum)
+    return variables | {"CCACHE_PCH_EXTSUM": "1"}
 
 
 def pending_steps(space: Workspace, build: PurePosixPath) -> list[str]:
@@ -52,10 +86,15 @@ def pending_steps(space: Workspace, build: PurePosixPath) -> list[str]:
     return [line for line in files.text_of(listed).splitlines() if _PROGRESS.match(line)]
 
 
-def build(runner: Runner, folder: PurePosixPath, command: process.Arguments) -> None:
-    space = runner.space
-    pending, variables = pending_steps(space, folder), cache_variables(space.real(folder))
-    run_with_progress(runner, command, variables, pending)
+def build(runner: Runner, folder: PurePosixPath, command: process.Arguments, jobs: int | None) -> None:
+    variables = _precompile(runner, folder, jobs)
+    run_with_progress(runner, command, variables, pending_steps(runner.space, folder))
+
+
+def build_only(runner: Runner, outputs: Iterable[str], jobs: int) -> None:
+    """With what they need. A failure does not stop the others."""
+    variables = _precompile(runner, BUILD, jobs)
+    run_with_progress(runner, [*_command_for(runner.space, BUILD, outputs, jobs), "-k", "0"], variables)
 
 
 def run_with_progress(

@@ -127,6 +127,10 @@ def require_flags_used(flags: Flags, tasks: Sequence[str]) -> None:
         owners = [task_name for task_name, task in TASKS.items() if name in task.flags]
         if getattr(flags, name) and not set(owners) & set(tasks):
             raise UsageError(f"--{name.replace('_', '-')} belongs to {' and '.join(owners)}")
+    if flags.shard and (others := [name for name in tasks if name not in ("fetch", "plan", "doctor", "build")]):
+        raise UsageError(
+            f"a shard builds only its share, so {others[0]} cannot go with it", "run that after all shards"
+        )
 
 
 def refuse_mistyped_tasks(invocation: Invocation, session: Session) -> None:

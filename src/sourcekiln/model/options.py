@@ -81,6 +81,15 @@ class BuildOptions(TypedDict, total=False):
     build_type: Annotated[
         BuildType, About("Release (default), Debug, RelWithDebInfo or MinSizeRel.", "TYPE", "graph", _BOTH)
     ]
+    compiler: Annotated[
+        str, About("A locked compiler for the whole stack, such as clang=19 or gcc=14.", "NAME=V", "graph", _BOTH)
+    ]
+    sanitize: Annotated[
+        str,
+        About(
+            "address, undefined, thread or leak; several by comma, or none.", "LIST", "graph", _BOTH, str | list[str]
+        ),
+    ]
     python: Annotated[
         str,
         About(
@@ -124,7 +133,9 @@ class SharedOptions(BuildOptions, total=False):
     binary_cache: Annotated[
         str, About("Take finished installs from this folder or URL, and store proven ones.", "PLACE", is_path=True)
     ]
-    remote_ccache: Annotated[str, About("Share compiled files through this http:// or redis:// server.", "URL")]
+    remote_ccache: Annotated[
+        str, About("Share compiled files through this folder, or http:// or redis:// server.", "PLACE", is_path=True)
+    ]
     cache_read_only: Annotated[bool, About("Store nothing in the binary cache or the remote ccache.")]
     signing_key: Annotated[str, About("Sign packages and cache entries with this SSH key.", "FILE", is_path=True)]
     trusted_keys: Annotated[
@@ -169,6 +180,8 @@ class Flags(Struct, frozen=True):
     cuda_archs: Annotated[Sequence[str], About("A row for each of these architectures, by comma.", "LIST")] = ()
     pythons: Annotated[Sequence[str], About("A row for each of these Python versions, by comma.", "LIST")] = ()
     torches: Annotated[Sequence[str], About("A row for each of these torch releases, by comma.", "LIST")] = ()
+    shards: Annotated[str | None, About("A row for each of this many shards of each build.", "N")] = None
+    shard: Annotated[str | None, About("Only compile this share, such as 2/4, into the compiler cache.", "I/N")] = None
     listen: Annotated[str | None, About("Where to listen. Default: 127.0.0.1:3632.", "ADDRESS[:PORT]")] = None
     allow: Annotated[Sequence[str], About("A network that may send work, such as 10.0.0.0/24.", "NETWORK")] = ()
     wheel: Annotated[bool, About("Make a wheel of the Python bindings.")] = False

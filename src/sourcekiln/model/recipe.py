@@ -7,6 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from sourcekiln.model.cmake_meanings import Draft, Meaning
+from sourcekiln.model.compiler import Compiler
 from sourcekiln.model.cuda import Cuda
 from sourcekiln.model.source import Origin, Part, Patch
 from sourcekiln.model.toolchain import LINKED
@@ -74,6 +75,9 @@ class Variant(Struct, frozen=True):
     """In a cross build for Linux, the oldest that it runs on."""
     torch: str | None = None
     """For a Python project that builds on PyTorch, its version."""
+    compiler: Compiler | None = None
+    """The one that the user chose for the stack, if any."""
+    sanitize: tuple[str, ...] = ()
 
 
 SHOWN_TO_RECIPES = ("cuda", "platform", "cross", "glibc")

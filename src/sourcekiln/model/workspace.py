@@ -1,6 +1,7 @@
 """A place to run build commands: folders, environment and sandbox."""
 
 import os
+import posixpath
 import re
 import shutil
 from abc import ABC, abstractmethod
@@ -35,7 +36,14 @@ class Layout(Struct, frozen=True):
     """Begins the names of the compiler's programs."""
     libraries: PurePosixPath = TOOLCHAIN
     """Has the `include` and `lib` that a project is built against."""
-    runtime_folders: Sequence[str] = ("lib", "targets/*/lib", "*/lib", "*/sysroot/usr/lib64", "lib/*")
+    runtime_folders: Sequence[str] = (
+        "lib",
+        "targets/*/lib",
+        "*/lib",
+        "*/sysroot/usr/lib64",
+        "lib/*",
+        "lib/clang/*/lib/*",
+    )
     """Patterns in the toolchain."""
     prebuilt_folders: Sequence[PurePosixPath] = ()
     """More such folders, outside it."""
@@ -85,6 +93,11 @@ class Workspace(Struct, frozen=True):
             return staged_prefix(self.work) / path.relative_to(PREFIX)
         kept = path.is_relative_to(STAGE) or path.is_relative_to(LOGS)
         return (self.work if kept else self.root) / path.relative_to(ROOT)
+
+    def on_this_machine(self, name: str) -> Path:
+        """A file that a command in the build folder names."""
+        whole = posixpath.normpath(name if os.path.isabs(name) else f"{self.seen(BUILD)}/{name}")  # noqa: PTH117
+        return self.real(PurePosixPath(whole)) if self.sandbox and whole.startswith(f"{ROOT}/") else Path(whole)
 
     def seen(self, value: str | PurePath) -> str:
         """A value as a build command must be given it. Only paths are translated; text stays text."""

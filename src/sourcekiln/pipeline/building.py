@@ -183,6 +183,8 @@ class Trees:
             if self._cache:
                 self._cache.explain_miss(plan)
             self._bring_up(plan, "install", budget)
+            if plan.name != self._plan.name:
+                work_tree.drop_copies_of_dependencies(plan)
         self._staged.add(plan.name)
 
     def _distrust_damaged_stage(self, plan: Plan) -> None:

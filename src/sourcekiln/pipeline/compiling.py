@@ -17,12 +17,11 @@ from sourcekiln.commands.runner import Runner
 from sourcekiln.commands.unlisted_inputs import programs_named, unlisted_inputs
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.install import stand_in_prefix
-from sourcekiln.install.prefix import copy_install
-from sourcekiln.model.manifest import manifest_path, read_manifest_file
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREBUILT, PREFIX, SOURCE
-from sourcekiln.model.workspace import SCRATCH, Workspace, staged_prefix
+from sourcekiln.model.workspace import SCRATCH, Workspace
 from sourcekiln.pipeline import preflight
 from sourcekiln.pipeline.steps import run_steps
+from sourcekiln.pipeline.workspaces import gather_dependencies
 from sourcekiln.plan import Plan
 from sourcekiln.sources.assemble import assemble
 from sourcekiln.store.blobs import Store
@@ -42,7 +41,7 @@ def place_prebuilt(store: Store, plan: Plan, space: Workspace) -> None:
 
 def configure(plan: Plan, space: Workspace) -> None:
     build = space.real(BUILD)
-    _gather_dependencies(plan, space)
+    gather_dependencies(plan, space)
     stand_in_prefix.before_install(space)
     system = build_system_named(plan.build.build_system)
     runner = _runner(plan, space, "configure", _layout(plan, space))
@@ -103,22 +102,18 @@ def _write_fixed_paths(plan: Plan, space: Workspace) -> None:
         file.write_bytes(content)
 
 
-def _gather_dependencies(plan: Plan, space: Workspace) -> None:
-    folder = files.fresh_folder(space.real(DEPENDENCIES))
-    staged = [(staged_prefix(each.work), each.recipe.name) for each in plan.stack()[:-1]]
-    installs = [(read_manifest_file(manifest_path(*each)), each[0]) for each in staged]
-    # The sandbox shows the folder read-only, so hard links are safe there.
-    copy_install(installs, folder, space.seen(DEPENDENCIES), link=bool(space.sandbox), for_a_build=True)
+def build_runner(plan: Plan, space: Workspace) -> Runner:
+    stand_in_prefix.before_install(space)
+    if space.real(_ASSEMBLED).stat().st_size:  # ccache does not follow the assembler's `.include`
+        space = space.extended({"CCACHE_EXTRAFILES": space.seen(_ASSEMBLED)})
+    return _runner(plan, space, "build", json.loads(space.real(_SURROUNDINGS).read_bytes())[0])
 
 
 def build(plan: Plan, space: Workspace, jobs: int | None) -> str:
     """Returns how the compiler cache did, and where the time went. With no `jobs`, a job server gives them."""
-    stand_in_prefix.before_install(space)
     system = build_system_named(plan.build.build_system)
     layout, included = json.loads(space.real(_SURROUNDINGS).read_bytes())
-    if space.real(_ASSEMBLED).stat().st_size:  # ccache does not follow the assembler's `.include`
-        space = space.extended({"CCACHE_EXTRAFILES": space.seen(_ASSEMBLED)})
-    runner, profile, started = _runner(plan, space, "build", layout), Profile(space), time.time_ns()
+    runner, profile, started = build_runner(plan, space), Profile(space), time.time_ns()
     try:
         system.build(runner, plan, jobs)
     finally:

@@ -29,7 +29,10 @@ from sourcekiln.plan import Plan
 from sourcekiln.sources.assemble import copy_source_folder
 from sourcekiln.sources.lfs import pointers_in
 from sourcekiln.store.blobs import Store
+from sourcekiln.toolchain.chosen_compiler import require_its_marks
 from sourcekiln.toolchain.provision import helper
+
+_WHOLE = ROOT / "whole"
 
 
 def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None:
@@ -54,6 +57,7 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
     )
     modes = recording.modes_in(plan.name, bundler.prefix)
     _require_device_code(plan, bundler.prefix)
+    require_its_marks(plan.name, plan.variant, bundler.prefix)
     plan.platform.require_own_code(plan.name, bundler.prefix)  # before the bundler looks for a wrong file's libraries
     for path in files.walk_files(bundler.prefix):
         # A step may have linked in a file of the toolchain, which must not change.
@@ -76,6 +80,7 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
         unrelocated |= relocate(space, bundler, relocated)
     if not space.toolchain:  # with the locked one, the bundler has refused whatever it could not find
         _require_libraries(plan, space, bundler.borrowed)
+    files.remove_tree(space.real(_WHOLE))
     plan.platform.bundle(plan.name, space, bundler, plan.device.dll_folders(space))
     plan.platform.require_own_code(plan.name, bundler.prefix)
     unstripped, components = strip_bundled(space, bundler), record_components(store, plan, space, bundler)
@@ -117,11 +122,10 @@ def _require_device_code(plan: Plan, prefix: Path) -> None:
 
 def _whole_prefix(space: Workspace) -> PurePosixPath:
     """The staged install together with its dependencies, as a consumer will find them."""
-    whole = ROOT / "whole"
-    files.fresh_folder(space.real(whole))
+    files.fresh_folder(space.real(_WHOLE))
     for folder in (DEPENDENCIES, PREFIX):
-        files.link_tree(space.real(folder), space.real(whole))
-    return whole
+        files.link_tree(space.real(folder), space.real(_WHOLE))
+    return _WHOLE
 
 
 def _require_libraries(plan: Plan, space: Workspace, borrowed: Collection[str]) -> None:

@@ -77,7 +77,7 @@ _WORDED: dict[type, str] = {
         prebuilt""",
     Target: "recipe backend",
     Recipe: "name",
-    Variant: "version options build_type python interpreter",
+    Variant: "version options build_type python interpreter compiler sanitize",
     Build: """folder before_configure after_install reads expect records_paths device_code public_packages
         license cpe opened_libraries smoke_project smoke_scripts smoke_defines smoke suites wheel
         native_cpu env configure_args""",
@@ -135,6 +135,8 @@ def _configuration(plan: Plan, text: UsersText, machine: Machine) -> Inputs:
         "target": plan.target.plain_name,
         "version": variant.version,
         "build type": variant.build_type,
+        **({"compiler": str(variant.compiler)} if variant.compiler else {}),
+        **({"sanitize": " ".join(variant.sanitize)} if variant.sanitize else {}),
         **{name.replace("_", "-"): str(value) for name, value in plan.device.options().items()},
         **_toolchain(plan, machine),
         **{f"tool {tool.part.name}": f"sha256 {tool.sha256}" for tool in plan.tools},

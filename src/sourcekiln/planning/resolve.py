@@ -13,6 +13,7 @@ from sourcekiln.accelerators.protocol import Device, Request
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.errors import UsageError, users_code
 from sourcekiln.install import interpreter
+from sourcekiln.model.compiler import read_compiler, read_sanitizers
 from sourcekiln.model.graph import all_below, dependencies_first
 from sourcekiln.model.lock import spec_name
 from sourcekiln.model.machine import Machine
@@ -20,6 +21,7 @@ from sourcekiln.model.options import DEVICE_OPTIONS, Options, graph_options, is_
 from sourcekiln.model.recipe import TORCH, Build, Value, Variant
 from sourcekiln.model.source import Part, Patch, Pull
 from sourcekiln.model.target import Target
+from sourcekiln.planning import compilers
 from sourcekiln.planning import variant as asked
 from sourcekiln.planning.definitions import translate_table
 from sourcekiln.planning.dependency_advice import advising_for
@@ -73,6 +75,7 @@ def resolve(session: Session, target: Target, given: Options, machine: Machine) 
     for member in wanted.stack():
         if (other := seen.setdefault(member.target.recipe.name, member)) is not member:
             raise UsageError(f"{target.name} needs both {other.target.name} and {member.target.name} in one prefix")
+    compilers.require_one_for_all([(member.target.name, member.variant) for member in wanted.stack()])
     return wanted
 
 
@@ -147,6 +150,10 @@ class _Resolver:
         asked.check_layout(target.name, parts, build)
         asked.refuse_reserved(variant.defines, {**system.reserved, **build.reserved})
         system.check_settings(target.name, variant, build)
+        compilers.require_usable(target.name, variant, build)
+        if variant.compiler:
+            device.require_host_compiler(variant.compiler)
+            build = replace(build, packages=[*build.packages, *variant.compiler.specs(platform.builder)])
         shared = graph_options(options) | platform.options() | {"toolchain": "locked" if variant.locked else "system"}
         if system.takes_torch and build.wheel and not self._python_for_torch:
             self._python_for_torch = build.wheel.python if variant.locked else str(variant.interpreter)
@@ -257,6 +264,8 @@ def _variant(
         python=interpreter.version_of(python, runs=platform.runs_on_builder) if python else named or None,
         interpreter=python,
         torch=options.get("torch") or None,
+        compiler=read_compiler(options.get("compiler", "")),
+        sanitize=read_sanitizers(options.get("sanitize", "")),
         defines=asked.user_defines(table, device, given),
     )
     return device.shown_in(platform.shown_in(variant))

@@ -110,7 +110,8 @@ class Session:
     def never_source(self) -> frozenset[Path]:
         """So that a project can be its own source folder."""
         ours = ("kiln.toml", "kiln.lock", "install", "dist", "edits", "vendor/archives", "vendor/trees", "vendor/conda")
-        cache = map(Path, filter(None, (self.options.get("binary_cache"), self.options.get("work_root"))))
+        places = self.options.get("binary_cache"), self.options.get("remote_ccache"), self.options.get("work_root")
+        cache = map(Path, filter(None, places))
         return self.also_never_source | {self.settings.home, *(self.settings.project / name for name in ours), *cache}
 
     def target(self, name: str) -> Target:

@@ -19,7 +19,7 @@ from sourcekiln.model.validation import convert
 from sourcekiln.settings.schema import ProjectTable, RecipeTable, TargetTable
 
 _SINGLE_VALUES = [name for name, option in OPTIONS.items() if not option.repeats]
-_OUR_ENDINGS = (".test", ".verify", ".reproduce", ".removing", ".base", ".new", ".kept")
+_OUR_ENDINGS = (".test", ".verify", ".reproduce", ".shard", ".removing", ".base", ".new", ".kept")
 """Of the folders and files beside a target's work tree and its edit."""
 _OTHER_VARIABLES = ("HOME", "TARGET", "MIRRORS", "CONDA_MIRROR", "DEBIAN_MIRROR", "DEVICE")
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sourcekiln import report
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
+from sourcekiln.model.shard import Shard
 from sourcekiln.pipeline import run, sandboxed_entries
 from sourcekiln.pipeline.run import Goal
 from sourcekiln.plan import Plan
@@ -43,8 +44,16 @@ def _task(goal: Goal, call: Call) -> Advanced:
 fetch = partial(_task, "fetch")
 patch = partial(_task, "patch")
 configure = partial(_task, "configure")
-build = partial(_task, "build")
 install = partial(_task, "install")
+
+
+def build(call: Call) -> Advanced:
+    if call.flags.shard is None:
+        return _task("build", call)
+    from sourcekiln.pipeline.sharding import compile_share
+
+    shard = Shard.parse(call.flags.shard)
+    return Advanced(call.plan.name, call.plan.prefix, compile_share(call.session, call.plan, shard))
 
 
 def _how_to_use(plan: Plan, prefix_was_named: bool) -> str:

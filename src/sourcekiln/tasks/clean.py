@@ -126,6 +126,6 @@ def clean(call: Call) -> Cleaned:
         folders = [
             folder
             for folder in folders
-            if re.fullmatch(rf"{re.escape(name)}(\.(reproduce|verify|test|removing))*", folder.name)
+            if re.fullmatch(rf"{re.escape(name)}(\.(reproduce|verify|test|\d+\.shard|removing))*", folder.name)
         ]
     return Cleaned({str(folder): _remove_work_tree(session.settings.home, folder) for folder in folders})

@@ -15,6 +15,7 @@ from sourcekiln import accelerators, files, report
 from sourcekiln.errors import UsageError, unknown_name
 from sourcekiln.model.machine import Machine
 from sourcekiln.model.options import Options, is_a_version
+from sourcekiln.model.shard import Shard
 from sourcekiln.model.target import Target
 from sourcekiln.planning.resolve import NoBindings, Wanted, resolve
 from sourcekiln.planning.session import Session
@@ -49,6 +50,7 @@ class Row(Struct, frozen=True, rename="kebab"):
     cross: bool = False
     python: str = ""
     torch: str = ""
+    shard: str = ""
 
 
 class Lists(TypedDict, total=False):
@@ -62,6 +64,7 @@ class Lists(TypedDict, total=False):
     cuda_archs: Sequence[str]
     pythons: Sequence[str]
     torches: Sequence[str]
+    shards: int
     cross: bool
 
 
@@ -171,8 +174,17 @@ def _platforms(call: Call, target: Target) -> list[tuple[str, str]]:
     return [(each, CROSS_BUILDER if crosses and each in CROSS else each) for each in platforms if only in (None, each)]
 
 
+def _shards(call: Call) -> list[str]:
+    if call.flags.shards is None:
+        return [""]
+    count = str(call.flags.shards).strip()
+    if not (re.fullmatch(r"[1-9]\d{0,2}", count, re.ASCII) and int(count) <= _MOST_JOBS):
+        raise UsageError(f"--shards takes a number from 1 to {_MOST_JOBS}, not {count!r}")
+    return [str(Shard(number, int(count))) for number in range(1, int(count) + 1)]
+
+
 def matrix(call: Call) -> Matrix:
-    variations = _variations(call)
+    variations, shards = _variations(call), _shards(call)
     rows: dict[str, Row] = {}
     reasons = []
     for target in _targets(call):
@@ -188,10 +200,10 @@ def matrix(call: Call) -> Matrix:
     if not rows:
         message = "\n".join(["the matrix is empty", *dict.fromkeys(reasons)])
         raise UsageError(message, "widen --recipe, --backend or --platform; `kiln targets` lists what there is")
-    if len(rows) > _MOST_JOBS:
-        raise UsageError(f"the matrix has {len(rows)} jobs, and GitHub allows {_MOST_JOBS}", "narrow it with --recipe")
+    if (jobs := len(rows) * len(shards)) > _MOST_JOBS:
+        raise UsageError(f"the matrix has {jobs} jobs, and GitHub allows {_MOST_JOBS}", "narrow it with --recipe")
     if call.flags.torches and not any(row.torch for row in rows.values()):
         raise UsageError("--torches changes none of these targets", 'an extension has build-requires = ["torch"]')
     for reason in dict.fromkeys(reasons):
         report.note(f"left out: {reason}")
-    return Matrix(list(rows.values()))
+    return Matrix([replace(row, shard=shard) for row in rows.values() for shard in shards])

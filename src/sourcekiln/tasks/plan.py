@@ -68,6 +68,7 @@ class Planned(Outcome, frozen=True):
             **({"tools": [tool.part.name for tool in plan.tools]} if plan.tools else {}),
             **({"prebuilt": [describe(each.part.origins[0]) for each in plan.prebuilt]} if plan.prebuilt else {}),
             **{heading: line.splitlines() for heading, (line, _) in self._of_devices().items()},
+            **{name: [plan.inputs["build"][name]] for name in ("compiler", "sanitize") if name in plan.inputs["build"]},
             "sandbox": ["on" if plan.toolchain.sandboxed else "off"],
             **{heading: text.splitlines() for heading, text in plan.build.summary.items()},
             "defines": [f"{name}={value}" for name, value in self._shown("define").items()],

@@ -51,7 +51,9 @@ TASKS: dict[str, Task] = {
         takes_target=False,
     ),
     "fetch": Task("building", "Download and verify the sources and the toolchain."),
-    **{str(name): Task("building", stage.help) for name, stage in STAGES.items()},
+    **{
+        str(name): Task("building", stage.help, ("shard",) if name == "build" else ()) for name, stage in STAGES.items()
+    },
     "smoke": Task("installed", "Prove the install by running it.", ("junit",), example="opencv-cuda --require-device"),
     "test": Task(
         "test", "Run the project's own test suite.", ("junit", "filter"), example="opencv-cpu --filter 'Core_*'"
@@ -100,7 +102,7 @@ TASKS: dict[str, Task] = {
     "matrix": Task(
         "matrix",
         "Print the targets as a GitHub Actions matrix.",
-        ("recipe", "backend", "platform", "versions", "cudas", "cuda_archs", "pythons", "torches", "cross"),
+        ("recipe", "backend", "platform", "versions", "cudas", "cuda_archs", "pythons", "torches", "shards", "cross"),
         once=True,
         only_looks=True,
         example="--recipe opencv --backend cpu,cuda",

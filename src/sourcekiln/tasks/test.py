@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sourcekiln import files, report, work_tree
 from sourcekiln.accelerators.protocol import Device
 from sourcekiln.buildsystems import build_system_named
+from sourcekiln.checks import sanitizers
 from sourcekiln.checks.smoke import missing_device, remarked, under_emulator
 from sourcekiln.commands.runner import Runner
 from sourcekiln.errors import KilnError, UsageError, first_few
@@ -14,7 +15,7 @@ from sourcekiln.install import stand_in_prefix
 from sourcekiln.install.prefix import copy_install
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
-from sourcekiln.model.workspace import staged_prefix
+from sourcekiln.model.workspace import SCRATCH, staged_prefix
 from sourcekiln.pipeline.building import Trees, holding
 from sourcekiln.pipeline.preflight import jobs_for
 from sourcekiln.pipeline.sandbox_trial import tried_plan
@@ -60,18 +61,20 @@ def _build_systems_suite(call: Call, plan: Plan, trees: Trees) -> list[Check]:
     session, device, emulator = call.session, plan.device, plan.platform.builders_emulator
     system = build_system_named(plan.build.build_system)
     space = system.prepare(workspace_of(session, plan), plan)
+    space = space.extended(sanitizers.variables(space.seen(SCRATCH)) if plan.variant.sanitize else {})
     found = device.found_on(device.seen_under(emulator, session.machine))
     reaching = device.with_device(space) if found else None
     if reaching and (remark := software_remark(found)):
         report.note(f"the tests that need a device run {remark}")
     stand_in_prefix.before_install(space)
-    with work_tree.testing(plan), report.section(f"{plan.name}: test"), files.usual_umask():
+    with work_tree.spoiling(plan), report.section(f"{plan.name}: test"), files.usual_umask():
         runner = Runner(
             reaching or space.extended(device.run_variables()), plan.name, "test", system.user_paths(space, plan)
         ).start()
         checks = [
             under_emulator(c, emulator) for c in system.test(runner, plan, call.flags.filter, jobs_for(session, plan))
         ]
+        checks += sanitizers.take_reports(space.real(SCRATCH))
     if reaching or not device.signs_of_absence:
         return checks
     required = session.options.get("require_device", False)

@@ -18,6 +18,7 @@ from sourcekiln.accelerators.protocol import Device, Found, Request
 from sourcekiln.binaries import vendors
 from sourcekiln.model.check import Check, Finding
 from sourcekiln.model.cmake_meanings import Draft
+from sourcekiln.model.compiler import Compiler
 from sourcekiln.model.cuda import Architectures, Cuda, release
 from sourcekiln.model.lock import Package
 from sourcekiln.model.machine import Machine
@@ -118,6 +119,9 @@ class Nvidia(Device):
 
     def complete(self, variant: Variant, build: Build) -> Build:
         return arm.with_wheels(variant, build) if variant.cross else build
+
+    def require_host_compiler(self, compiler: Compiler) -> None:
+        needs.require_host_compiler(self._settings.toolkit, compiler)
 
     def in_place_of_unfit(self, packages: Sequence[Package]) -> Sequence[str]:
         return needs.cudnn_for_old_cards(packages, self._architectures)

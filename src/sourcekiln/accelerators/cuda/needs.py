@@ -1,9 +1,12 @@
-"""What a build asks of the card and the driver that run it."""
+"""What a build asks of the card and the driver that run it, and nvcc of its host compiler."""
 
 import re
 from collections.abc import Sequence
 
 from sourcekiln.accelerators.cuda.driver import Card, CudaDriver
+from sourcekiln.accelerators.cuda.tables import tables
+from sourcekiln.errors import WrongToolkit
+from sourcekiln.model.compiler import Compiler
 from sourcekiln.model.cuda import Architectures, Cuda, release
 from sourcekiln.model.lock import Package
 from sourcekiln.model.recipe import Build
@@ -44,3 +47,13 @@ def cudnn_for_old_cards(packages: Sequence[Package], architectures: Architecture
     is_newer = any(each.name == "cudnn" and release(each.version)[:2] > _LAST_CUDNN_BEFORE_TURING for each in packages)
     is_old = min(architectures.capabilities(), default=_TURING) < _TURING
     return ["cudnn={}.{}".format(*_LAST_CUDNN_BEFORE_TURING)] if is_newer and is_old else []
+
+
+def require_host_compiler(toolkit: str, compiler: Compiler) -> None:
+    table = tables().newest_gcc if compiler.family == "gcc" else tables().newest_clang
+    newest = table[max((each for each in table if release(each) <= release(toolkit)), key=release, default="11.8")]
+    if compiler.major > newest:
+        raise WrongToolkit(
+            f"the nvcc of CUDA {toolkit} refuses {compiler}: its newest is {compiler.family}={newest}",
+            f"pass --compiler {compiler.family}={newest}",
+        )

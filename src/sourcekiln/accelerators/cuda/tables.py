@@ -19,6 +19,7 @@ class CudaTables(msgspec.Struct):
     only_on_request: list[str]
     builds_for: dict[str, list[int]]
     newest_gcc: dict[str, int]
+    newest_clang: dict[str, int]
     generations: dict[str, list[int]]
     cards: CardNames
 

@@ -46,9 +46,15 @@ _CUDA_PARTS = ("nvrtc", "nvml", "driver")
 _CUDA = (*(f"lib{name}-dev" for name in _CUDA_LIBRARIES), *(f"cuda-{name}-dev" for name in _CUDA_PARTS))
 
 
-def _uses_clang(variant: Variant) -> bool:
+def _brings_clang(variant: Variant) -> bool:
     """It parses PyTorch several times faster. An older CUDA refuses it as a host compiler."""
-    return variant.locked and source.is_assembled(variant) and (not variant.cuda or variant.cuda.toolkit == "12.6")
+    is_free = variant.locked and not (variant.compiler or variant.sanitize)
+    return is_free and source.is_assembled(variant) and (not variant.cuda or variant.cuda.toolkit == "12.6")
+
+
+def _uses_clang(variant: Variant) -> bool:
+    is_chosen = variant.compiler and variant.compiler.family == "clang" and source.is_assembled(variant)
+    return bool(is_chosen) or _brings_clang(variant)
 
 
 def _takes_packaged_onednn(variant: Variant) -> bool:
@@ -61,7 +67,7 @@ def _packages(variant: Variant) -> list[str]:
     if source.is_assembled(variant):
         packages += [*_IN_PLACE_OF_SUBMODULES, "sysroot_linux-64=2.34"]  # Debian's cpuinfo needs that glibc
     packages += ["onednn 3.11.* omp*"] if _takes_packaged_onednn(variant) else ()
-    packages += _CLANG if _uses_clang(variant) else ()
+    packages += _CLANG if _brings_clang(variant) else ()
     packages += [*_CUDA, "cuda-profiler-api", "cuda-cupti-dev"] if variant.cuda else ()
     return packages + (["cudnn=9"] if variant.backend == "cudnn" else [])
 
@@ -94,7 +100,7 @@ def _defines(variant: Variant) -> dict[str, Value | None]:
         defines["CMAKE_BUILD_TYPE"] = "Quick"
         languages = ("CXX", "CUDA") if variant.cuda else ("CXX",)  # they share headers that test NDEBUG
         defines |= {f"CMAKE_{language}_FLAGS_QUICK": "-O1 -DNDEBUG" for language in languages}
-    if _uses_clang(variant):
+    if _brings_clang(variant):
         defines |= {"CMAKE_C_COMPILER": TOOLCHAIN / "bin/clang", "CMAKE_CXX_COMPILER": TOOLCHAIN / "bin/clang++"}
     if source.is_assembled(variant):
         defines |= {f"USE_SYSTEM_{name}": True for name in ("CPUINFO", "SLEEF")}
@@ -152,7 +158,7 @@ def _reserved() -> dict[str, str]:
 def _variables(variant: Variant) -> dict[str, str]:
     local = "cu" + variant.cuda.toolkit.replace(".", "") if variant.cuda else "cpu"
     version = {"PYTORCH_BUILD_VERSION": f"{variant.version}+{local}", "PYTORCH_BUILD_NUMBER": "1"}
-    return version | ({"CUDAHOSTCXX": "clang++"} if variant.cuda and _uses_clang(variant) else {})
+    return version | ({"CUDAHOSTCXX": "clang++"} if variant.cuda and _brings_clang(variant) else {})
 
 
 def _build(variant: Variant) -> Build:
