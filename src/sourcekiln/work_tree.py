@@ -1,8 +1,9 @@
 """The one owner of a work tree: which stages are done, whether the next may go on from there, and what may be shared.
 
 A stage that succeeds leaves a *stamp* of its inputs, and a *seal* of every file in the tree. The next stage goes on
-only from an unbroken seal. After anything else (an edit, a failure, a kill, a test, a shell) configure starts again, in
-an empty folder and on the source as it was laid out. So no result has a history that its key does not tell.
+only from an unbroken seal. After anything else (a failure, a kill, a test, a shell) configure starts again, in an
+empty folder and on the source as it was laid out. So it does after an edit, unless that can be made in place.
+No result has a history that its key does not tell.
 """
 
 import json
@@ -44,6 +45,12 @@ class _State:
     seal: str = ""
     shareable: bool = False
     vouched: bool = False
+    edited: bool = False
+    """Since configure, in place. Each build must then show that it gave what a clean one gives."""
+
+
+class MustStartOver(Exception):
+    """A build after an edit in place could not show that."""
 
 
 def _state(work: Path) -> _State:
@@ -136,6 +143,41 @@ def differs_only_in_contents(plan: Plan) -> bool:
     return bool(changes) and all(name.startswith(CONTENTS) for name in changes) and has_pristine_source(plan)
 
 
+def can_take_an_edit(plan: Plan, *, must_be_vouched: bool) -> bool:
+    """Whether it is sealed, and was configured for this plan but for the contents of some files."""
+    done, state = _done(plan, "configure"), _state(plan.work)
+    changes = changed_inputs(done, plan.inputs["configure"]) if done else {}
+    if not (changes and all(name.startswith(f"{CONTENTS} ") and name in plan.inputs["patch"] for name in changes)):
+        return False
+    is_trusted = state.shareable and not state.busy and (state.vouched or not must_be_vouched)
+    return is_trusted and state.seal == _seal(plan, _marks(plan.root / "src"))
+
+
+@contextmanager
+def editing_in_place(plan: Plan) -> Iterator[None]:
+    forget(plan, "patch", "configure", "build")
+    state = _state(plan.work)
+    state.edited = state.busy = True
+    _save(plan, state)
+    yield
+    state.source, state.busy = _marks(plan.root / "src"), False
+    state.seal = _seal(plan, state.source)
+    _save(plan, state)
+    _write_stamp(plan, "patch")
+    _write_stamp(plan, "configure")
+
+
+def was_edited_in_place(plan: Plan) -> bool:
+    return _state(plan.work).edited
+
+
+def seal_after_a_failure(plan: Plan) -> None:
+    """So that mending a typing error costs no configure. The next build checks the tree all the same."""
+    if (state := _state(plan.work)).edited:
+        state.seal = _seal(plan, state.source)
+        _save(plan, state)
+
+
 @contextmanager
 def replacing_source(plan: Plan) -> Iterator[Path]:
     forget(plan, "patch", "configure", "build")
@@ -196,7 +238,7 @@ def running(plan: Plan, stage: Stage, *, takes_unsigned_files: bool = False) -> 
         state.vouched &= not takes_unsigned_files
         if stage == "configure":
             note_read_of_the_machine(plan, "build", {})
-            state.seal = ""
+            state.seal, state.edited = "", False
             for folder in (*_WRITABLE, "compilers"):
                 files.remove_tree(plan.root / folder)
             state.shareable = all(is_shareable(each.work, each.key("install")) for each in plan.dependencies)

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from sourcekiln import files, report
 from sourcekiln.accelerators.protocol import Device
-from sourcekiln.buildsystems import cmake_downloads, cmake_leftovers
+from sourcekiln.buildsystems import cmake_downloads, cmake_leftovers, cmake_rules
 from sourcekiln.buildsystems.protocol import BuildSystem
 from sourcekiln.checks.selection import select
 from sourcekiln.commands import ninja
@@ -39,6 +39,7 @@ class CMake(BuildSystem):
     project_files = ("CMakeLists.txt",)
     programs = ("cmake", "ninja")
     quotes_paths = True
+    takes_edits_in_place = True
     reserved = MappingProxyType({name: f"--{OPTIONS[each.option].flag}" for name, each in CMAKES_OWN.items()})
 
     def recognise(self, folder: Path) -> dict[str, object] | None:
@@ -124,6 +125,9 @@ class CMake(BuildSystem):
 
     def planned_files(self, space: Workspace) -> list[str]:
         return ninja.planned_files(space.real(BUILD))
+
+    def rules_for_edits(self, space: Workspace, looked_at: Iterable[Path]) -> tuple[ninja.Rules, bool] | None:
+        return cmake_rules.rules_of(space, looked_at)
 
     def compiler_flags(self, space: Workspace) -> Iterable[bytes]:
         return ninja.compiler_flags(space.real(BUILD))

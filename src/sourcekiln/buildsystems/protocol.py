@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 from sourcekiln import files
 from sourcekiln.accelerators.protocol import Device
-from sourcekiln.commands.ninja import Step
+from sourcekiln.commands.ninja import Rules, Step
 from sourcekiln.commands.runner import Runner
 from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.errors import UsageError
@@ -32,6 +32,7 @@ class BuildSystem(ABC):
     quotes_paths = False
     """Whether its commands are safe in a folder whose path has a space."""
     takes_torch = False
+    takes_edits_in_place = False
     reserved: Mapping[str, str] = MappingProxyType({})
     """Definitions that the user may not set, each with what to use instead."""
 
@@ -128,4 +129,8 @@ class BuildSystem(ABC):
 
     def planned_files(self, space: Workspace) -> list[str] | None:
         """What the build is going to write, where that is known after configure."""
+        return None
+
+    def rules_for_edits(self, space: Workspace, looked_at: Iterable[Path]) -> tuple[Rules, bool] | None:
+        """With `takes_edits_in_place`, after configure: its rules, and whether it may have used a file's size."""
         return None

@@ -46,6 +46,10 @@ class _Record(msgspec.Struct):
     objects: list[_Object]
 
 
+def lists_all_its_files(command: str) -> bool:
+    return not any(map(_OTHER_FILES.search, re.findall(r" ([-/][fgsZ-]\S+)", command)))
+
+
 def keep(space: Workspace, surroundings: str, started: int) -> None:
     """After a build that began at `started`, however it ended. `surroundings` stands for all else that counts."""
     build, kept = space.real(BUILD), files.fresh_folder(space.real(_KEPT))
@@ -92,9 +96,7 @@ def _finished(space: Workspace) -> Iterator[tuple[bytes, list[bytes]]]:
     is_a_file = cache(lambda word: bool((path := _real(space, word)) and os.path.isfile(path)))  # noqa: PTH113
     for found in _FINISHED.finditer(listed):
         output = files.text_of(found[1])
-        if (command := commands.get(output)) and not any(
-            map(_OTHER_FILES.search, re.findall(r" ([-/][fgsZ-]\S+)", command))
-        ):
+        if (command := commands.get(output)) and lists_all_its_files(command):
             words = {word for word in re.split(r"""[\s=@,"']+""", command) if not word.startswith(("-", output))}
             named = [files.bytes_of(word) for word in words if word and is_a_file(word)]
             yield found[1], [*(line[4:] for line in found[2].splitlines()), *named]

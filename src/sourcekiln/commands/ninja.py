@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import msgspec
 
@@ -26,9 +27,18 @@ class Step(msgspec.Struct, frozen=True):
     output: str
 
 
-def planned_steps(space: Workspace) -> list[Step]:
+class Rules(NamedTuple):
+    """What a build's steps are, by their outputs."""
+
+    plain: set[str]
+    """The compiles and links, which make their output anew from the inputs that Ninja knows."""
+    unlisted: set[str]
+    """Those of them that do not list all their inputs."""
+
+
+def planned_steps(space: Workspace, *, expanded: bool = True) -> list[Step]:
     """Asked of Ninja, since CMake's own export is a definition, and has only the compiles."""
-    command = space.command([space.program("ninja"), "-t", "compdb", "-x"])
+    command = space.command([space.program("ninja"), "-t", "compdb", *(["-x"] if expanded else [])])
     steps = json.loads(process.output(command, cwd=space.real(BUILD), env=space.environment))
     return [Step(step["command"], step["file"], step["output"]) for step in steps if step["command"]]
 
@@ -38,9 +48,13 @@ def _answer(space: Workspace, build: PurePosixPath, *arguments: str) -> str:
     return files.text_of(process.capture(command, cwd=space.real(BUILD), env=space.environment).stdout)
 
 
+def default_commands(space: Workspace) -> list[str]:
+    """Those of a plain build, which leaves some targets out. Each stands after those that it needs."""
+    return _answer(space, BUILD, "commands").splitlines()
+
+
 def default_compiles(space: Workspace) -> list[Step]:
-    """Those of a plain build, which leaves some targets out."""
-    wanted = set(_answer(space, BUILD, "commands").splitlines())
+    wanted = set(default_commands(space))
     return [step for step in planned_steps(space) if step.output.endswith((".o", ".obj")) and step.command in wanted]
 
 
@@ -64,7 +78,7 @@ def _precompile(runner: Runner, build: PurePosixPath, jobs: int | None) -> dict[
     variables = {"CCACHE_DEPEND": "1", "CCACHE_NAMESPACE": namespace}
     if build != BUILD:
         return variables
-    wanted = set(_answer(space, build, "commands").splitlines())
+    wanted = set(default_commands(space))
     headers = [step for step in planned_steps(space) if step.output.endswith(".gch") and step.command in wanted]
     run_with_progress(runner, _command_for(space, build, (step.output for step in headers), jobs), variables)
     for step in headers:
@@ -76,14 +90,14 @@ def _precompile(runner: Runner, build: PurePosixPath, jobs: int | None) -> dict[
     return variables | {"CCACHE_PCH_EXTSUM": "1"}
 
 
-def pending_steps(space: Workspace, build: PurePosixPath) -> list[str]:
+def pending_steps(space: Workspace, build: PurePosixPath, *, as_commands: bool = False) -> list[str]:
     """Their descriptions. Given its own file, a dry run would stop at a check of whether to configure again."""
     rules = SCRATCH / "dry-run.ninja"
     files.write_atomically(space.real(rules), b"include build.ninja\n")
-    command = space.command([space.program("ninja"), "-C", build, "-f", rules, "-n"])
+    command = space.command([space.program("ninja"), "-C", build, "-f", rules, "-n", *(["-v"] if as_commands else [])])
     listed = process.capture(command, cwd=space.real(BUILD), env=space.environment).stdout
     space.real(rules).unlink()
-    return [line for line in files.text_of(listed).splitlines() if _PROGRESS.match(line)]
+    return [line[found.end() :] for line in files.text_of(listed).splitlines() if (found := _PROGRESS.match(line))]
 
 
 def build(runner: Runner, folder: PurePosixPath, command: process.Arguments, jobs: int | None) -> None:

@@ -36,16 +36,23 @@ class Unlisted(NamedTuple):
     assembled: str | None
     """A hash of the files that the assembler includes: empty if there are none, and None if they cannot be told."""
     of_the_machine: list[str]
+    embeds_files: bool
 
 
 def reads_through_the_assembler(content: bytes) -> bool:
     return b".incbin" in content or b".include" in content
 
 
+def has_an_assemblers_include(content: bytes) -> bool:
+    """Narrower: not any mention of those words."""
+    return b".incbin" in content or bool(b".include" in content and _BY_THE_ASSEMBLER.search(content))
+
+
 def unlisted_inputs(folders: list[Path]) -> Unlisted:
     paths: dict[str, list[str]] = {}
     included: set[bytes] = set()
     absolute: set[bytes] = set()
+    embeds_files = False
     for path, status in (
         (f"{each}/{name}", status) for each in folders for name, status in sorted(files.statuses(each))
     ):
@@ -53,8 +60,9 @@ def unlisted_inputs(folders: list[Path]) -> Unlisted:
             paths.setdefault(path.rpartition("/")[2], []).append(path)
             content = _content(path) if path.lower().endswith(_COMPILED) else b""
             included.update(_BY_THE_ASSEMBLER.findall(content) if b".include" in content else ())
+            embeds_files |= b".incbin" in content
             absolute.update(_BY_FULL_PATH.findall(content) if any(s in content for s in _SIGNS_OF_A_FULL_PATH) else ())
-    return Unlisted(_hash_of(included, paths), sorted(map(files.text_of, absolute)))
+    return Unlisted(_hash_of(included, paths), sorted(map(files.text_of, absolute)), embeds_files)
 
 
 def _content(path: str) -> bytes:

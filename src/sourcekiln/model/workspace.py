@@ -67,6 +67,8 @@ class Workspace(Struct, frozen=True):
     verbose: bool = False
     launcher: str | None = None
     """A script to put in front of the compiler, where ccache alone will not do."""
+    watcher: Sequence[str] = ()
+    """The start of a command line that watches the rest."""
     fixed_prefix: str = ""
     layout: Layout = Layout()
     device_compilers: Sequence["DeviceCompiler"] = ()
@@ -134,7 +136,7 @@ class Workspace(Struct, frozen=True):
         return replace(self, environment={**self.environment, **variables}, sandbox=sandbox)
 
     def command(self, arguments: Sequence[str | PurePath]) -> list[str]:
-        program, *rest = map(self.seen, arguments)
+        program, *rest = *self.watcher, *map(self.seen, arguments)
         if not self.sandbox and os.name == "nt":  # Windows does not search the child's PATH
             program = shutil.which(program, path=self.environment["PATH"]) or program
         return [*self.sandbox, "--remount-ro", "/", "--", program, *rest] if self.sandbox else [program, *rest]

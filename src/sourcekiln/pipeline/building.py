@@ -12,7 +12,7 @@ from sourcekiln import actions, files, report, work_tree
 from sourcekiln.caches import other_trees
 from sourcekiln.caches.binary_cache import open_cache
 from sourcekiln.commands.runner import CommandFailed, OutOfMemory, end_orphans
-from sourcekiln.errors import KilnError
+from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.manifest import Manifest, damaged_files, manifest_path, read_manifest_file
 from sourcekiln.model.workspace import Workspace, staged_prefix
 from sourcekiln.pipeline import preflight, source_tree
@@ -140,6 +140,9 @@ class Trees:
                 with advising_for(None if plan.name == self._plan.name else plan.recipe.name):
                     self._run_stale_stages(plan, goal, budget)
                 return
+            except work_tree.MustStartOver:
+                report.say(f"{plan.name}: its own commands now give other files, so it is configured again")
+                work_tree.forget(plan, "configure", "build")
             except CommandFailed as failure:
                 if isinstance(failure, OutOfMemory) and self._jobs(plan) > 1:
                     self._fewer_jobs[plan.name], budget = self._jobs(plan) // 2, None
@@ -151,14 +154,29 @@ class Trees:
                     raise
 
     def _run_stale_stages(self, plan: Plan, goal: Stage, budget: "Budget | None") -> None:
+        is_edited = self._edit_in_place(plan)
         self._run_if_stale(plan, "patch")
         if goal == "patch":
             return
-        work_tree.start_over_unless_sealed(plan, must_be_vouched=self._must_vouch)
+        if not is_edited:
+            work_tree.start_over_unless_sealed(plan, must_be_vouched=self._must_vouch)
         if work_tree.why_stale(plan, "configure"):
             self._stage_all(plan.stack()[:-1])
         for stage in up_to(goal):  # in a work root, the dependencies have taken the source's place
             self._run_if_stale(plan, stage, budget)
+
+    def _edit_in_place(self, plan: Plan) -> bool:
+        if not (plan.folders and work_tree.can_take_an_edit(plan, must_be_vouched=self._must_vouch)):
+            return False
+        from sourcekiln.pipeline import edits_in_place
+
+        if edited := edits_in_place.edited_files(plan):
+            with self._ran.timing(plan, "patch") as remarks:
+                space = self._opening(self._session, plan)
+                with work_tree.editing_in_place(plan):
+                    edits_in_place.make(plan, space, edited)
+                remarks.append(f"configure never looked at {first_few(edited, 3)}")
+        return bool(edited)
 
     def _run_if_stale(self, plan: Plan, stage: Stage, budget: "Budget | None" = None) -> None:
         if work_tree.why_stale(plan, stage):

@@ -13,13 +13,13 @@ from sourcekiln.buildsystems.downloads import require_asked_for
 from sourcekiln.checks.gate import check_features, check_portable, missing_submodules
 from sourcekiln.commands import kept_objects
 from sourcekiln.commands.profile import Profile
-from sourcekiln.commands.runner import Runner
+from sourcekiln.commands.runner import CommandFailed, Runner
 from sourcekiln.commands.unlisted_inputs import programs_named, unlisted_inputs
 from sourcekiln.errors import KilnError, first_few
 from sourcekiln.install import stand_in_prefix
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREBUILT, PREFIX, SOURCE
 from sourcekiln.model.workspace import SCRATCH, Workspace
-from sourcekiln.pipeline import preflight
+from sourcekiln.pipeline import edits_in_place, preflight
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.pipeline.workspaces import gather_dependencies
 from sourcekiln.plan import Plan
@@ -44,7 +44,8 @@ def configure(plan: Plan, space: Workspace) -> None:
     gather_dependencies(plan, space)
     stand_in_prefix.before_install(space)
     system = build_system_named(plan.build.build_system)
-    runner = _runner(plan, space, "configure", _layout(plan, space))
+    watch = edits_in_place.Watch(plan, space)
+    runner = _runner(plan, watch.space, "configure", _layout(plan, space))
     preflight.enforce(plan, plan.device.check_toolchain(space))
     system.lay_out(space)
     run_steps(runner, plan, plan.build.before_configure)
@@ -67,6 +68,8 @@ def configure(plan: Plan, space: Workspace) -> None:
     space.real(_ASSEMBLED).write_text(plan.key("build") if is_unknown else unlisted.assembled or "")
     space.real(_SURROUNDINGS).write_text(json.dumps([layout, unlisted.of_the_machine]))
     kept_objects.bring_back(space, _for_objects(plan, layout))
+    if unlisted.assembled == "" and not unlisted.embeds_files:
+        watch.record()
 
 
 def _for_objects(plan: Plan, layout: str) -> str:
@@ -114,12 +117,15 @@ def build(plan: Plan, space: Workspace, jobs: int | None) -> str:
     system = build_system_named(plan.build.build_system)
     layout, included = json.loads(space.real(_SURROUNDINGS).read_bytes())
     runner, profile, started = build_runner(plan, space), Profile(space), time.time_ns()
-    try:
-        system.build(runner, plan, jobs)
-    finally:
-        with suppress(KilnError, OSError):  # it only saves time
-            if "CCACHE_REMOTE_STORAGE" not in space.environment:  # or a signed build could get unsigned objects
-                kept_objects.keep(runner.space, _for_objects(plan, layout), started)
+    if work_tree.was_edited_in_place(plan):
+        _build_on(runner, plan, jobs)
+    else:
+        try:
+            system.build(runner, plan, jobs)
+        finally:
+            with suppress(KilnError, OSError):  # it only saves time
+                if "CCACHE_REMOTE_STORAGE" not in space.environment:  # or a signed build could get unsigned objects
+                    kept_objects.keep(runner.space, _for_objects(plan, layout), started)
     if not plan.is_isolated:
         included += [] if space.toolchain else programs_named(space.real(SOURCE), space.environment["PATH"])
         read = machine_files.named_by(space, plan.home, system.commands_run(runner.space), included)
@@ -133,3 +139,15 @@ def build(plan: Plan, space: Workspace, jobs: int | None) -> str:
     for note in plan.device.notes_on_build(space):
         report.note(f"{plan.name}: {note}")
     return profile.summary()
+
+
+def _build_on(runner: Runner, plan: Plan, jobs: int | None) -> None:
+    """Even a failure may come from what an earlier build has left."""
+    try:
+        build_system_named(plan.build.build_system).build(runner, plan, jobs)
+    except CommandFailed:
+        if edits_in_place.is_as_a_clean_build(runner, plan):
+            raise
+        raise work_tree.MustStartOver from None
+    if not edits_in_place.is_as_a_clean_build(runner, plan):
+        raise work_tree.MustStartOver

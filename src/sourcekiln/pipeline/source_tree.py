@@ -13,16 +13,16 @@ from sourcekiln.sources.folders import copy_folder, take_snapshot
 from sourcekiln.store.blobs import Store
 
 
-def _snapshot_of(plan: Plan, label: str) -> Path:
+def snapshot_of(plan: Plan, label: str) -> Path:
     return plan.work / "snapshots" / files.digest(label)[:8]
 
 
 def take_snapshots(store: Store, plan: Plan) -> None:
     for label, folder in plan.folders.items():
-        take_snapshot(folder, _snapshot_of(plan, label), store.home)
+        take_snapshot(folder, snapshot_of(plan, label), store.home)
 
 
-def _plain_folder(plan: Plan) -> str | None:
+def plain_folder(plan: Plan) -> str | None:
     """The label of the one folder that is the whole source as it stands."""
     first = plan.parts[0]
     is_whole = len(plan.parts) == 1 and first.part.subfolder == first.part.destination == "."
@@ -31,8 +31,8 @@ def _plain_folder(plan: Plan) -> str | None:
 
 
 def lay_out(store: Store, plan: Plan) -> None:
-    snapshots = {label: replace(folder, path=_snapshot_of(plan, label)) for label, folder in plan.folders.items()}
-    plain = _plain_folder(plan)
+    snapshots = {label: replace(folder, path=snapshot_of(plan, label)) for label, folder in plan.folders.items()}
+    plain = plain_folder(plan)
     if plain and work_tree.differs_only_in_contents(plan):
         with work_tree.replacing_source(plan) as source:
             take_snapshot(snapshots[plain], source, store.home)

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from sourcekiln import work_tree
+from sourcekiln.commands.runner import CommandFailed
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.pipeline import source_tree
 from sourcekiln.plan import Plan, Stage
@@ -52,11 +53,15 @@ def _build(work: Work) -> str:
     from sourcekiln.caches.remote_compiles import remote_ccache, with_other_machines
     from sourcekiln.pipeline import compiling
 
-    with work_tree.running(work.plan, "build", takes_unsigned_files=bool(remote_ccache(work.session))):
-        space, slots = with_other_machines(work.session, work.plan, work.open_workspace(), work.jobs)
-        alone: AbstractContextManager[tuple[Workspace, int | None]] = nullcontext((space, work.jobs))
-        with work.budget.for_compiling(work.plan, space, work.jobs) if work.budget else alone as (shared, jobs):
-            return compiling.build(work.plan, shared, jobs and jobs + slots)
+    try:
+        with work_tree.running(work.plan, "build", takes_unsigned_files=bool(remote_ccache(work.session))):
+            space, slots = with_other_machines(work.session, work.plan, work.open_workspace(), work.jobs)
+            alone: AbstractContextManager[tuple[Workspace, int | None]] = nullcontext((space, work.jobs))
+            with work.budget.for_compiling(work.plan, space, work.jobs) if work.budget else alone as (shared, jobs):
+                return compiling.build(work.plan, shared, jobs and jobs + slots)
+    except CommandFailed:
+        work_tree.seal_after_a_failure(work.plan)
+        raise
 
 
 def _install(work: Work) -> str:

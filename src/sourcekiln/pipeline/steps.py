@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct
 
 from sourcekiln.commands.runner import Runner
+from sourcekiln.commands.watching import lose_sight
 from sourcekiln.errors import KilnError, first_few, users_code
 from sourcekiln.model.recipe import BUILD, PREFIX, SOURCE, Step, Variant
 from sourcekiln.plan import Plan
@@ -16,9 +17,14 @@ from sourcekiln.settings.toml_recipe import CommandStep
 class _Context(Struct, frozen=True):
     runner: Runner
     variant: Variant
-    source: Path
     build: Path
     prefix: Path
+
+    @property
+    def source(self) -> Path:
+        if self.runner.space.watcher:
+            lose_sight(self.runner.space)
+        return self.runner.space.real(SOURCE)
 
     def run(self, *command: str | PurePosixPath) -> None:
         self.runner.run(command)
@@ -26,7 +32,7 @@ class _Context(Struct, frozen=True):
 
 def run_steps(runner: Runner, plan: Plan, steps: Sequence[Step]) -> None:
     space = runner.space
-    context = _Context(runner, plan.variant, *map(space.real, (SOURCE, BUILD, PREFIX)))
+    context = _Context(runner, plan.variant, *map(space.real, (BUILD, PREFIX)))
     for step in steps:
         if isinstance(step, CommandStep):
             step(context)
