@@ -1,5 +1,6 @@
 """What sourcekiln itself costs, on projects where the compiler has little to do."""
 
+import json
 import os
 import shutil
 import sys
@@ -111,8 +112,10 @@ def one_file(folder: Path) -> Figures:
 
 
 def one_edit(folder: Path) -> Figures:
-    """The one-file project among 20,000 headers that it does not use, as a folder source."""
+    """The one-file project as a folder source, with 20,000 headers that it only installs."""
     _write(folder, _ONE_FILE | {f"source/include/{n // 100}/{n}.h": f"int value_{n};\n" * 100 for n in range(20_000)})
+    with (folder / "source/CMakeLists.txt").open("a") as rules:
+        rules.write("install(DIRECTORY include DESTINATION .)\n")
     toolchain = folder / "small"  # `fetch` in the project itself would also read its files
     _write(toolchain, _ONE_FILE)
     run(KILN, "fetch", cwd=toolchain)
@@ -126,6 +129,23 @@ def one_edit(folder: Path) -> Figures:
     for project in (folder, toolchain):
         run(KILN, "clean", cwd=project)
     return ratios(seconds, "first install")
+
+
+def chain(folder: Path) -> Figures:
+    """Recipes of 40 headers, each of which depends on the one before."""
+    figures = {}
+    rules = "cmake_minimum_required(VERSION 3.16)\nproject(link NONE)\ninstall(DIRECTORY include DESTINATION .)\n"
+    for count in (50, 100):
+        project, tables = folder / str(count), []
+        for n in range(count):
+            _write(project, {f"r{n}/include/{n}/{k}.h": "" for k in range(40)} | {f"r{n}/CMakeLists.txt": rules})
+            tables.append(f'[recipes.r{n}]\nsource = {{ path = "r{n}" }}\ndepends = {[f"r{n - 1}"] if n else []}\n')
+        _write(project, {"kiln.toml": f'default = "r{count - 1}-cpu"\n' + "".join(tables)})
+        cost = cost_of(partial(run, KILN, "install", cwd=project))
+        trees = Path(json.loads(run(KILN, "plan", "--json", cwd=project).splitlines()[-1])["work"]).parent
+        figures[f"{count} recipes"] = f"{sum(len(names) for _, _, names in os.walk(trees)):,} files, {cost.wall:.0f} s"
+        run(KILN, "clean", cwd=project)
+    return figures
 
 
 def scale(folder: Path) -> Figures:

@@ -1,8 +1,11 @@
 """OpenCV: cold, beside plain CMake, and then from each cache. Each cold build has a KILN_HOME of its own."""
 
+import json
 import os
 import re
+import shutil
 import sys
+import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -116,3 +119,67 @@ def opencv_cuda_build(folder: Path) -> Figures:
     plain, ninja_log = _plain_build(folder / "plain", home, target)
     costs = {"plain CMake and Ninja": _against(plain, plain), "cold": _against(cold, plain)}
     return costs | _profile(ninja_log)
+
+
+def _in_shards(folder: Path, project: Path, count: int, *arguments: str) -> Figures:
+    """In turn. Each has an empty compiler cache and a folder of its own, as on machines that never meet."""
+    home, target = folder / "home", arguments[0]
+    kiln = partial(_kiln, project, home)
+
+    def afresh(*words: str | Path) -> Cost:
+        for used in (home / "ccache", home / "work", project / "install"):
+            shutil.rmtree(used, ignore_errors=True)
+        return cost_of(partial(kiln, *words, *arguments))
+
+    def installed() -> object:
+        return {
+            file.name: json.loads(file.read_bytes())["files"]
+            for file in project.glob(f"install/{target}/share/kiln/*.json")
+        }
+
+    kiln("fetch", *arguments)
+    cold, expected, shards = afresh("install"), installed(), []
+    for number in range(1, count + 1):
+        shards.append(afresh("build", f"--shard={number}/{count}", "--remote-ccache", folder / str(number)).wall)
+        shutil.copytree(folder / str(number), folder / "shares", dirs_exist_ok=True)
+    last = afresh("install", "--remote-ccache", folder / "shares")
+    hits = re.findall(r"\d+ of \d+ compiles from the cache", last.said)
+    return {
+        "cold": f"{cold.wall:.0f} s",
+        "each shard": ", ".join(f"{each:.0f} s" for each in shards),
+        "the last build": f"{last.wall:.0f} s, {hits[-1]}",
+        "the slowest shard and the last build, against cold": f"{(max(shards) + last.wall) / cold.wall:.2f}",
+        "the same bytes": str(bool(expected) and installed() == expected),
+    }
+
+
+def opencv_cuda_shards(folder: Path) -> Figures:
+    return _in_shards(folder, folder / "project", 4, "opencv-cuda", "--cuda-arch", "7.5+PTX")
+
+
+def extension_shards(folder: Path) -> Figures:
+    _kiln(folder / "project", folder / "home", "add", "pypi:torch-scatter==2.1.2")
+    return _in_shards(folder, folder / "project", 3, "torch-scatter-cpu", "--torch", "2.13.0")
+
+
+def opencv_edit(folder: Path) -> Figures:
+    """With the usual KILN_HOME, since the first build is not timed."""
+    kiln = partial(run, KILN, cwd=folder)
+    kiln("edit", "opencv-cpu")
+    kiln("install", "opencv-cpu")
+    source = folder / "edits/opencv-cpu/modules/imgproc/src/thresh.cpp"
+    log = Path(json.loads(kiln("plan", "opencv-cpu", "--json").splitlines()[-1])["work"]) / "build/.ninja_log"
+    figures = {}
+    for task in ("build", "install"):
+        rounds = []
+        for _ in range(5):
+            source.write_text(source.read_text() + f"\nlong stamp_{time.time_ns()};\n")
+            wall = cost_of(partial(kiln, task, "opencv-cpu")).wall
+            steps = step_seconds(log.read_text().splitlines())
+            own = sum(
+                seconds for name, seconds in steps.items() if re.search(r"thresh\.cpp\.o$|imgproc\.so\.\d+\.", name)
+            )
+            rounds.append((wall / own, wall, own))
+        figures[task] = "{1:.1f} s, {0:.2f} times the {2:.1f} s of its compile and link".format(*sorted(rounds)[2])
+    kiln("clean")
+    return figures

@@ -1,6 +1,6 @@
 """Measure sourcekiln beside its peers: python benchmarks/run.py [NAME ...] [--output FILE]
 
-With no names it runs all of them, which takes an hour or two on two cores. Leave the machine idle meanwhile.
+With no names it runs all of them, which takes some hours on two cores. Leave the machine idle meanwhile.
 docs/performance.md has the methods and the figures.
 """
 
@@ -16,18 +16,24 @@ import real_builds
 from libtorch_speed import libtorch_speed
 from measuring import CHECKOUT, Figures
 from opencv_speed import opencv_speed
+from resnet_speed import resnet_speed
 from torch_extension import torch_extension
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "idle": overhead.idle,
     "one-file": overhead.one_file,
     "one-edit": overhead.one_edit,
+    "chain": overhead.chain,
     "scale": overhead.scale,
     "opencv-build": real_builds.opencv_build,
     "opencv-cuda-build": real_builds.opencv_cuda_build,
+    "opencv-edit": real_builds.opencv_edit,
+    "opencv-cuda-shards": real_builds.opencv_cuda_shards,
+    "extension-shards": real_builds.extension_shards,
     "torch-extension": torch_extension,
     "opencv-speed": opencv_speed,
     "libtorch-speed": libtorch_speed,
+    "resnet-speed": resnet_speed,
 }
 
 

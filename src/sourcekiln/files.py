@@ -7,7 +7,7 @@ import shutil
 import stat
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -119,13 +119,13 @@ def link_tree(source: Path | str, destination: Path | str) -> None:
             (link_tree if is_folder else link_or_copy)(entry.path, link)
 
 
-def walk_files(root: Path) -> Iterator[Path]:
+def walk_files(root: Path, passed_over: Container[str] = ()) -> Iterator[Path]:
     """Every file and link under a folder, in a fixed order. Links are not followed."""
     with os.scandir(root) as listing:
-        entries = sorted(listing, key=lambda entry: entry.name)
+        entries = sorted((each for each in listing if each.path not in passed_over), key=lambda entry: entry.name)
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
-            yield from walk_files(Path(entry.path))
+            yield from walk_files(Path(entry.path), passed_over)
         else:
             yield Path(entry.path)
 

@@ -23,6 +23,8 @@ from sourcekiln.plan import CONTENTS, Inputs, Plan, Stage, changed_inputs, diffe
 from sourcekiln.toolchain import machine_files, work_root
 
 SHAREABLE = "stamps/shareable"
+OUTDATED = "stamps/outdated.json"
+"""The hashes that edited files had. It is there only while the staged install is of the present configure."""
 _VOUCHED, _PROVEN, _STATE = "stamps/vouched", "stamps/proven", "stamps/state.json"
 _MACHINE = "stamps/machine-{}.json"
 _ORDER: tuple[Stage, ...] = ("patch", "configure", "build", "install")
@@ -286,6 +288,7 @@ def drop_copies_of_dependencies(plan: Plan) -> None:
 def adopt(plan: Plan, install: Path, read: dict[str, str], *, vouched: bool) -> None:
     """Make a finished install from elsewhere the staged one."""
     forget(plan, "install")
+    (plan.work / OUTDATED).unlink(missing_ok=True)
     files.remove_tree(staged_prefix(plan.work))
     staged_prefix(plan.work).parent.mkdir(exist_ok=True)
     install.rename(staged_prefix(plan.work))

@@ -1,5 +1,6 @@
 """An edit skips configure only where that gives what a clean build gives."""
 
+import os
 import random
 import re
 import shutil
@@ -19,6 +20,7 @@ PROJECT = {
     "measured.txt": "<measured:0>",
     "linked.txt": "<linked:0>",
     "data.txt": "<data:0>",
+    "twin.h": '#define WORD "<word:0>"\n',
     "exports.map": "{ global: word; local: *; }; /* <exports:0> */",
     "CMakeLists.txt": cmake("""\
 set(here ${CMAKE_SOURCE_DIR})
@@ -36,12 +38,12 @@ add_executable(tool main.c declared.h undeclared.h written.txt)
 target_include_directories(tool PRIVATE ${CMAKE_BINARY_DIR})
 target_link_libraries(tool word)
 install(TARGETS tool word)
-install(FILES data.txt TYPE DATA)
+install(FILES data.txt word.h twin.h TYPE DATA)
 foreach(name configured linked written)
   install(FILES ${CMAKE_BINARY_DIR}/${name}.txt TYPE DATA)
 endforeach()"""),
 }
-IN_PLACE = {"lib.c", "word.h", "main.c", "declared.in", "data.txt", "exports.map"}
+IN_PLACE = {"lib.c", "twin.h", "word.h", "main.c", "declared.in", "data.txt", "exports.map"}
 
 
 def edit(project, name, number):
@@ -51,7 +53,8 @@ def edit(project, name, number):
 
 @pytest.mark.slow
 def test_each_edit_gives_a_clean_builds_files_and_only_some_need_configure(project, colleague, namespaces):
-    project.demo(PROJECT)
+    steps = [["sh", "-c", "cd /kiln/prefix/share && echo more >>data.txt && cp -p /kiln/src/twin.h copy.h"]]
+    project.demo(PROJECT, **{"after-install": steps})
     project.kiln("install")
     names = random.Random(1).sample(sorted(PROJECT.keys() - {"CMakeLists.txt"}), len(PROJECT) - 1)
     for number, name in enumerate(names, 10):
@@ -72,7 +75,10 @@ def test_a_typing_error_is_shown_and_mended_without_configure(project, namespace
     said = project.kiln("install", status=1).stderr
     assert "demo/lib.c:1" in said and "configure done" not in said
     project.write({"demo/lib.c": PROJECT["lib.c"].replace(":0>", ":1>")})
-    assert project.json("install")["ran"] == ["patch", "build", "install"]
+    (staged,) = project.home.glob("work/*/*/stage/**/twin.h")
+    with staged.open() as held:
+        assert project.json("install")["ran"] == ["patch", "build", "install"]
+        assert os.path.samestat(os.fstat(held.fileno()), staged.stat())
     assert b"<lib:1>" in (project.prefix() / "lib/libword.so").read_bytes()
 
 

@@ -1,6 +1,7 @@
 """CMake, with Ninja."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
@@ -128,6 +129,14 @@ class CMake(BuildSystem):
 
     def rules_for_edits(self, space: Workspace, looked_at: Iterable[Path]) -> tuple[ninja.Rules, bool] | None:
         return cmake_rules.rules_of(space, looked_at)
+
+    def only_copies(self, space: Workspace) -> bool:
+        return not cmake_rules.installs_by_code(space)
+
+    def installed_files(self, space: Workspace) -> list[str]:
+        listed = files.text_of(space.real(BUILD / "install_manifest.txt").read_bytes()).splitlines()
+        prefix = f"{space.install_prefix}/"
+        return [posixpath.normpath(line.removeprefix(prefix)).lstrip("/") for line in listed]
 
     def compiler_flags(self, space: Workspace) -> Iterable[bytes]:
         return ninja.compiler_flags(space.real(BUILD))

@@ -134,3 +134,11 @@ class BuildSystem(ABC):
     def rules_for_edits(self, space: Workspace, looked_at: Iterable[Path]) -> tuple[Rules, bool] | None:
         """With `takes_edits_in_place`, after configure: its rules, and whether it may have used a file's size."""
         return None
+
+    def only_copies(self, space: Workspace) -> bool:
+        """Whether its install runs no code of the project's, and passes over a file that has its source's time."""
+        return False
+
+    def installed_files(self, space: Workspace) -> list[str]:
+        """With `only_copies`: those of its last install, from the prefix."""
+        return []

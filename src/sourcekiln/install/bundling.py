@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -35,6 +35,8 @@ class Bundler:
         """Those of the `lent` libraries that are needed and not bundled, each with its folder."""
         self._lent, self._shares = lent, shares
         self.prefix = space.real(PREFIX)
+        self.settled: set[str] = set()
+        """The paths of texts that an earlier install has examined."""
         self.bundled: set[Path] = set()
         self.sources: dict[Path, Path] = {}
         self._space = space
@@ -52,9 +54,12 @@ class Bundler:
     def _folders(self) -> list[Path]:
         return self._space.library_folders()
 
+    def unsettled(self) -> Iterator[Path]:
+        return files.walk_files(self.prefix, self.settled)
+
     def make_self_contained(self) -> None:
         """Handles the files that have been staged since the last call."""
-        staged = [path for path in files.walk_files(self.prefix) if path not in self.bundled]
+        staged = [path for path in self.unsettled() if path not in self.bundled]
         by_name = self._of_dependencies | {path.name: path.parent for path in staged}
         for path in staged:
             if path not in self._finished and (dynamic := elf.read_dynamic(path)):

@@ -36,12 +36,11 @@ endif()
 
 def require_inside_prefix(space: Workspace, target: str) -> None:
     stage, prefix = space.work / "stage", space.real(PREFIX)
-    staged = list(files.walk_files(stage))
-    if outside := [f"/{path.relative_to(stage)}" for path in staged if not path.is_relative_to(prefix)]:
+    if outside := [f"/{path.relative_to(stage)}" for path in files.walk_files(stage, [str(prefix)])]:
         raise KilnError(
             f"{target} installs outside its prefix: {first_few(outside)}", "make those destinations relative"
         )
-    if not staged:
+    if not any(files.walk_files(stage)):
         raise KilnError(
             f"{target} installs nothing", "the project needs install rules, such as install() in CMakeLists.txt"
         )
@@ -52,14 +51,15 @@ def relocate(space: Workspace, bundler: Bundler, done: Collection[Path] = ()) ->
     prefix, left = bundler.prefix, {}
     if space.toolchain and (prefix / "lib" / _CXX_RUNTIME).exists():
         bundler.add_for_linking(space.real(space.layout.libraries / "lib/libstdc++.so"))  # for `g++ -L PREFIX/lib`
-    for path in list(files.walk_files(prefix)):
+    names = [*(f"{root}/" for root in (ROOT, *space.moved_paths())), *filter(None, [space.fixed_prefix])]
+    for path in list(bundler.unsettled()):
         if path in bundler.bundled or path in done:
             continue
         if path.is_symlink():
             stray = _relink(space, prefix, path)
         elif path.suffix == ".gz" and _holds_the_stand_in(path):
             stray = str(PREFIX)
-        elif path.suffix == ".cmake" or _mentions(path, space):
+        elif path.suffix == ".cmake" or _mentions(path, names):
             stray = _rewrite(space, bundler, path)
         else:
             continue
@@ -91,10 +91,9 @@ def _holds_the_stand_in(compressed: Path) -> bool:
     return False
 
 
-def _mentions(path: Path, space: Workspace) -> bool:
+def _mentions(path: Path, names: list[str]) -> bool:
     if not path.stat().st_size:
         return False
-    names = [*(f"{root}/" for root in (ROOT, *space.moved_paths())), *filter(None, [space.fixed_prefix])]
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return any(content.find(os.fsencode(name)) >= 0 for name in names)
 

@@ -1,7 +1,7 @@
 """Programs that the long stand-in for the prefix has spoilt, so that no real path can be put in its place."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -18,9 +18,9 @@ _OVERFLOW = re.compile(
 _WIDE = "_placeholder_".encode("utf-32-le")
 
 
-def require_whole_prefix(prefix: Path, manifest: Manifest, build: Build, build_log: str) -> None:
+def require_whole_prefix(prefix: Path, manifest: Manifest, build: Build, build_log: str, texts: Container[str]) -> None:
     if spoilt := [
-        n for n in _spoilt(prefix, manifest, build_log) if not any(fnmatch(n, p) for p in build.harmless_paths)
+        n for n in _spoilt(prefix, manifest, build_log, texts) if not any(fnmatch(n, p) for p in build.harmless_paths)
     ]:
         raise KilnError(
             f"{manifest.target} keeps its prefix in too small a buffer, in pieces or in wide characters, "
@@ -35,10 +35,10 @@ def padded_c_programs(prefix: Path, manifest: Manifest) -> list[str]:
     return [n for n in padded if (dynamic := elf.read_dynamic(prefix / n)) and "libstdc++.so.6" not in dynamic.needed]
 
 
-def _spoilt(prefix: Path, manifest: Manifest, build_log: str) -> Iterator[str]:
+def _spoilt(prefix: Path, manifest: Manifest, build_log: str, texts: Container[str]) -> Iterator[str]:
     overflows = {int(written or offset) for written, offset in _OVERFLOW.findall(build_log)}
     for name, record in manifest.files.items():
-        if record.bundled or record.link is not None or not (data := elf.constant_data(prefix / name)):
+        if name in texts or record.bundled or record.link is not None or not (data := elf.constant_data(prefix / name)):
             continue
         lengths = {len(found) + more for found in re.findall(PLACEHOLDER + rb"[^\0]*", data) for more in (0, 1)}
         overflowed = not record.tails and overflows & {*lengths, *([LENGTH] if lengths else [])}

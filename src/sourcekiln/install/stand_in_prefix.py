@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -32,15 +32,35 @@ def before_install(space: Workspace) -> None:
     _point_at(space, space.root / EARLY)
 
 
+def _prune(folder: str, staying: set[str]) -> bool:
+    """Returns whether anything is left in it."""
+    with os.scandir(folder) as listing:
+        leaving = [each for each in listing if each.path not in staying]
+    for entry in leaving:
+        if not entry.is_dir(follow_symlinks=False):
+            Path(entry.path).unlink()
+        elif not _prune(entry.path, staying):
+            Path(entry.path).rmdir()
+    with os.scandir(folder) as listing:
+        return any(listing)
+
+
 @contextmanager
-def installing(space: Workspace) -> Iterator[None]:
-    """Inside the block, the prefix leads to the new staged install, with DESTDIR and without."""
-    stage, staged = files.fresh_folder(space.work / "stage"), space.real(PREFIX)
+def installing(space: Workspace, staying: Collection[str] = ()) -> Iterator[None]:
+    """Inside the block, the prefix leads to the new staged install, with DESTDIR and without.
+
+    Of the last one, it has only the files that are `staying`.
+    """
+    stage, staged = space.work / "stage", space.real(PREFIX)
+    if staying:
+        _prune(str(stage), {f"{staged}/{name}" for name in staying})
+    else:
+        files.fresh_folder(stage)
     if os.name == "nt":
         yield
         return
     before_install(space)
-    shutil.copytree(space.root / EARLY, staged, symlinks=True)
+    shutil.copytree(space.root / EARLY, staged, symlinks=True, dirs_exist_ok=True)
     _point_at(space, staged)
     # A dependency ends up in the same prefix, so a plugin may be installed into one of its folders.
     links = [stage / each.lstrip("/") for each in {space.stand_in, space.install_prefix, space.seen(DEPENDENCIES)}]

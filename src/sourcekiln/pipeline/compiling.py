@@ -19,7 +19,7 @@ from sourcekiln.errors import KilnError, first_few
 from sourcekiln.install import stand_in_prefix
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREBUILT, PREFIX, SOURCE
 from sourcekiln.model.workspace import SCRATCH, Workspace
-from sourcekiln.pipeline import edits_in_place, preflight
+from sourcekiln.pipeline import edits_in_place, preflight, settled_files
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.pipeline.workspaces import gather_dependencies
 from sourcekiln.plan import Plan
@@ -41,6 +41,7 @@ def place_prebuilt(store: Store, plan: Plan, space: Workspace) -> None:
 
 def configure(plan: Plan, space: Workspace) -> None:
     build = space.real(BUILD)
+    settled_files.forget(plan)
     gather_dependencies(plan, space)
     stand_in_prefix.before_install(space)
     system = build_system_named(plan.build.build_system)

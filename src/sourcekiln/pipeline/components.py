@@ -101,7 +101,7 @@ def _purl(pinned: PinnedPart, version: str) -> str:
 
 
 def _carried(space: Workspace, sources: Sequence[Component], bundler: Bundler) -> Iterator[Component]:
-    own = [path for path in files.walk_files(bundler.prefix) if path not in bundler.bundled]
+    own = [path for path in bundler.unsettled() if path not in bundler.bundled]
     for name, version, folder in carried_libraries(space.real(SOURCE), own):
         known = known_as(name)
         if all(each.name != name and each.product != (known.cpe or None) for each in sources):

@@ -25,6 +25,7 @@ from sourcekiln.commands.unlisted_inputs import has_an_assemblers_include
 from sourcekiln.install.stand_in_prefix import EARLY
 from sourcekiln.model.recipe import BUILD, SOURCE
 from sourcekiln.model.workspace import SCRATCH, Workspace
+from sourcekiln.pipeline import settled_files
 from sourcekiln.pipeline.source_tree import plain_folder, snapshot_of
 from sourcekiln.plan import Plan
 
@@ -137,6 +138,7 @@ def make(plan: Plan, space: Workspace, edited: list[str]) -> None:
     """Puts the files into the source, and removes what Ninja would make again if they were newer."""
     label, record = plain_folder(plan), _read(plan)
     assert label and record
+    settled_files.note_edit(plan, (record.free[os.fsencode(name)] for name in edited))
     paths = {name: space.real(SOURCE) / name for name in edited}
     for name, path in paths.items():
         path.unlink()

@@ -64,10 +64,15 @@ def manifest_of(
     stray: Mapping[str, str],
     wheel: Wheel | None,
     unstripped: Mapping[Path, str],
+    settled: Mapping[str, FileRecord],
 ) -> Manifest:
     prefix, harmless = bundler.prefix, plan.build.harmless_paths
-    paths = {name: prefix / name for name in sorted(name for name, _ in files.statuses(prefix))}
-    records = {name: _record(path, modes.get(name), bundled=path in bundler.bundled) for name, path in paths.items()}
+    names = sorted(name for name, _ in files.statuses(prefix))
+    paths = {name: prefix / name for name in names if name not in settled}
+    records = {
+        name: settled.get(name) or _record(paths[name], modes.get(name), bundled=paths[name] in bundler.bundled)
+        for name in names
+    }
     records |= {n: replace(records[n], unstripped=unstripped[path]) for n, path in paths.items() if path in unstripped}
     confidential = confidential_files(plan, prefix, records, modes.keys() - records.keys())
     for name in confidential.keys() & records.keys():
@@ -99,7 +104,9 @@ def manifest_of(
         machine_files=work_tree.read_of_the_machine(plan, "build"),
         confidential=confidential,
         files=records,
-        folders={name: mode for name, mode in sorted(modes.items()) if name not in paths and (prefix / name).is_dir()},
+        folders={
+            name: mode for name, mode in sorted(modes.items()) if name not in records and (prefix / name).is_dir()
+        },
         unrelocated={name: path for name, path in stray.items() if not any(fnmatch(name, each) for each in harmless)},
     )
     return plan.device.recorded_in(manifest)

@@ -22,7 +22,7 @@ from sourcekiln.install.stripping import strip_bundled
 from sourcekiln.model.manifest import manifest_path
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, PREFIX, ROOT, Build, Value
 from sourcekiln.model.workspace import LOGS, Workspace
-from sourcekiln.pipeline import recording
+from sourcekiln.pipeline import recording, settled_files
 from sourcekiln.pipeline.components import record_components
 from sourcekiln.pipeline.steps import run_steps
 from sourcekiln.plan import Plan
@@ -37,10 +37,14 @@ _WHOLE = ROOT / "whole"
 
 def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None:
     runner, builder = Runner(space, plan.name, "install").start(), build_system_named(plan.build.build_system)
-    with stand_in_prefix.installing(space):
+    settled, prefix = settled_files.take(plan, space), space.real(PREFIX)
+    with stand_in_prefix.installing(space, settled):
         own = replace(runner, space=builder.prepare(space, plan), paths=builder.user_paths(space, plan))
         builder.install(own, plan)
+        settled = settled_files.only_listed(prefix, settled, builder.installed_files(space)) if settled else {}
+        before = settled_files.change_times(prefix) if settled and plan.build.after_install else {}
         run_steps(own, plan, plan.build.after_install)
+        settled = settled_files.still(prefix, settled, before) if before else settled
         _fill_thin_archives(own)
     require_inside_prefix(space, plan.name)
     if pointers := pointers_in(space.real(PREFIX)):
@@ -55,11 +59,12 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
         builder.lent_libraries(plan),
         shares=bool(plan.variant.torch),
     )
+    bundler.settled = {f"{prefix}/{name}" for name in settled}
     modes = recording.modes_in(plan.name, bundler.prefix)
     _require_device_code(plan, bundler.prefix)
     require_its_marks(plan.name, plan.variant, bundler.prefix)
     plan.platform.require_own_code(plan.name, bundler.prefix)  # before the bundler looks for a wrong file's libraries
-    for path in files.walk_files(bundler.prefix):
+    for path in bundler.unsettled():
         # A step may have linked in a file of the toolchain, which must not change.
         if path.suffix == ".a" and not path.is_symlink() and path.stat().st_nlink == 1:
             neutralise_stamps(path)
@@ -73,7 +78,7 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
     add_public_packages(space, bundler, plan.build.public_packages)
     unrelocated = relocate(space, bundler)
     if plan.build.smoke_project:
-        relocated = set(files.walk_files(bundler.prefix))
+        relocated = set(bundler.unsettled())
         finding = {"CMAKE_PREFIX_PATH": _whole_prefix(space), **plan.platform.smoke_defines(plan.variant)}
         compile_smoke_project(runner, plan.recipe.name, plan.build, finding, jobs)
         bundler.make_self_contained()
@@ -85,11 +90,12 @@ def stage_install(store: Store, plan: Plan, space: Workspace, jobs: int) -> None
     plan.platform.require_own_code(plan.name, bundler.prefix)
     unstripped, components = strip_bundled(space, bundler), record_components(store, plan, space, bundler)
     wheel = builder.wheel_of(space, plan)
-    manifest = recording.manifest_of(plan, bundler, components, modes, unrelocated, wheel, unstripped)
+    manifest = recording.manifest_of(plan, bundler, components, modes, unrelocated, wheel, unstripped, settled)
     require_whole_prefix(
-        bundler.prefix, manifest, plan.build, space.real(LOGS / "build.log").read_text(errors="replace")
+        bundler.prefix, manifest, plan.build, space.real(LOGS / "build.log").read_text(errors="replace"), settled
     )
     files.write_atomically(manifest_path(bundler.prefix, plan.recipe.name), manifest.encode())
+    settled_files.note_install(plan)
 
 
 def _fill_thin_archives(runner: Runner) -> None:
