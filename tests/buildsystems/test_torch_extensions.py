@@ -177,6 +177,10 @@ def test_an_extension_builds_on_a_torch_from_source_and_brings_it_along(project,
     assert project.checks("install", "smoke", "--python", version)["import ext"]["status"] == "passed"
     assert project.checks("test", "mytorch-cpu", "--python", version)["share/suite.py"]["status"] == "passed"
 
+    project.write({"mytorch/torch/__init__.py": "raise ImportError('undefined symbol')"})
+    assert "does not load" in project.kiln("install", "mytorch-cpu", "--python", python, status=1).stderr
+    assert output_of(python, "-c", "import torch, ext; print(ext.say())") == "got 2"
+
     on_own_torch(depends=[])
     assert 'depends = ["libtorch"]' in project.kiln("plan", "--python", python, status=2).stderr
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from sourcekiln import report
-from sourcekiln.checks.launching import Launcher
+from sourcekiln.checks.launching import Command, Launcher
 from sourcekiln.checks.smoke import SmokeRun
 from sourcekiln.errors import KilnError
 from sourcekiln.install import interpreter
@@ -17,6 +17,8 @@ from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
 from sourcekiln.toolchain.isolation import choose_helpers
 from sourcekiln.toolchain.provision import helper
+
+_IMPORT = "import sys; sys.path[:0] = sys.argv[2:]; __import__(sys.argv[1])"
 
 
 def write_wheels(
@@ -52,21 +54,28 @@ def _install(store: Store, pins: Pins, machine: Machine, prefix: Path, manifest:
 
 def _require_loading(prefix: Path, manifest: Manifest, wheel: Path, python: Path, site: Path) -> None:
     """Beside links to the environment's other packages, since run paths lead to those."""
-    script = prefix / ((manifest.wheel and manifest.wheel.smoke) or "")
-    if not script.with_suffix(".json").is_file():
+    script, module = prefix / ((manifest.wheel and manifest.wheel.smoke) or ""), _module_of(manifest)
+    run = SmokeRun(prefix, Launcher(), {}, require_device=False)
+    # An import may need a device that this machine lacks, so it must work only where the present one's does.
+    is_replacing = run.run("import", [python, "-IB", "-c", _IMPORT, module], traced=False)[-1].status == "passed"
+    if script.with_suffix(".json").is_file():
+        command: Command = [python, "-IB", script, "--before-replacing" if is_replacing else "--before-install", site]
+    elif is_replacing:
+        command = [python, "-IB", "-c", _IMPORT, module, site]
+    else:
         return
     shutil.unpack_archive(wheel, site, "zip")
     for other in Path(interpreter.inspect(python).site).glob("*"):
         if not os.path.lexists(site / other.name) and other.suffix != ".dist-info":
             (site / other.name).symlink_to(other)
-    run = SmokeRun(prefix, Launcher(), {}, require_device=False)
-    # An import may need a device that this machine lacks, so it must work only where the present one's does.
-    module = Path(manifest.wheel.package if manifest.wheel else "").name.partition(".")[0]
-    present = run.run("import", [python, "-IB", "-c", "import sys; __import__(sys.argv[1])", module], traced=False)
-    mode = "--before-replacing" if present[-1].status == "passed" else "--before-install"
-    checks = run.run("python", [python, "-IB", script, mode, site], traced=False)
+    checks = run.run("python", command, traced=False)
     if failed := [check.detail.replace(f"{site}/", "") for check in checks if check.status == "failed"]:
         raise KilnError(
             f"the wheel of {manifest.target} does not load in {python}, so it is not installed:\n{failed[0]}",
             "an undefined symbol means that the project has left out a source file or a library",
         )
+
+
+def _module_of(manifest: Manifest) -> str:
+    assert manifest.wheel
+    return Path(manifest.wheel.package).name.partition(".")[0]

@@ -24,6 +24,10 @@ if(TARGET torch_python)
   target_link_libraries(kiln_torch_module PRIVATE torch_python Python::Module)
   set_target_properties(kiln_torch_module PROPERTIES PREFIX "" OUTPUT_NAME _C SUFFIX ".${Python_SOABI}.so")
   install(TARGETS kiln_torch_module DESTINATION python/torch)
+  if(NOT BUILD_LAZY_TS_BACKEND)  # the file calls it all the same, unless it has this macro
+    set_property(SOURCE "${CMAKE_SOURCE_DIR}/torch/csrc/lazy/python/init.cpp" TARGET_DIRECTORY torch_python
+                 APPEND PROPERTY COMPILE_DEFINITIONS OVRSOURCE)
+  endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")  # that pass takes time in the square of a file's functions
     target_compile_options(torch_python PRIVATE -mllvm=-openmp-opt-disable)
   endif()
@@ -53,6 +57,8 @@ def with_bindings(build: Build, variant: Variant) -> Build:
         defines={**build.defines, **_defines(variant, interpreter)},
         after_install=[*build.after_install, partial(python_package.complete, requires)],
         harmless_paths=[*build.harmless_paths, "python/*/_C.*.so", "python/functorch/*.so", "bin/torch_shm_manager"],
+        # The code that torch.compile writes includes its header.
+        public_packages=["sleef"] if source.is_assembled(variant) and variant.locked else [],
         smoke_defines={"WITH_PYTHON": True},
         suites=[_UPSTREAM_TESTS],
         wheel=Wheel(
