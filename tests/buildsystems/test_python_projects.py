@@ -87,6 +87,7 @@ def test_an_sdist_becomes_a_wheel_that_carries_its_dependency(project, index, py
         source.validate_record()
         assert "pkg:pypi/mini@1.0" in source.read_dist_info("sboms/sourcekiln.cdx.json")
         assert (source.distribution, source.version.partition("+")[0]) == ("mini_lib", "1.0")
+    assert project.json("install", "mini-cpu", "--python", python, "--network", "off")["ran"] == ["bindings"]
     assert project.checks("smoke", "mini-cpu")["import mini"]["status"] == "passed"
     assert project.json("install", "mini-cpu", "--python", python, "--network", "off")["ran"] == []
     results = project.checks("test", "mini-cpu", "--python", python, status=1)
