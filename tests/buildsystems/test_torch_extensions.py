@@ -134,17 +134,18 @@ def on_own_torch(project, index):
     for name in ("filelock", "expecttest"):
         index.upload_made_up(name, "1.0", files={f"{name}.py": ""})
     index.upload_made_up("torch", "2.9.0", files={"torch/__init__.py": "", "torch/of_the_index.py": ""})
-    rules = "add_library(c10 SHARED c10.cpp)\ninstall(TARGETS c10)\ninstall(DIRECTORY torch DESTINATION python)\n"
+    rules = "link_libraries(gomp)\nadd_library(c10 SHARED c10.cpp)\ninstall(TARGETS c10)\ninstall(DIRECTORY torch DESTINATION python)\n"
     files = {
         "CMakeLists.txt": cmake(rules + "install(FILES suite.py DESTINATION share)", "CXX"),
-        "c10.cpp": C10,
+        "c10.cpp": C10 + "#include <omp.h>\nint threads() { return omp_get_max_threads(); }\n",
         "suite.py": "import expecttest, torch",
         "torch/__init__.py": "import filelock\n" + LOADS_C10,
-        "torch/utils/cpp_extension.py": HELPER,
+        "torch/utils/cpp_extension.py": HELPER.replace('["c10"]', '["c10", "gomp"]'),
     }
     write_tree(project.root / "mytorch", files)
     setup = SETUP.replace("CUDA", "Cpp").replace(".cu", ".cpp")
-    code = EXTENSION.replace("static_assert(__cplusplus >= 202002);", "")
+    threads = "#include <omp.h>\nint own_threads() { return omp_get_max_threads(); }"
+    code = EXTENSION.replace("static_assert(__cplusplus >= 202002);", threads)
     ext = {"files": {"setup.py": setup, "a.cpp": code}, "build-system": "python", "build-requires": ["torch>=2"]}
     project.write({"mytorch.py": OWN_TORCH})
 
@@ -162,20 +163,28 @@ def test_an_extension_builds_on_a_torch_from_source_and_brings_it_along(project,
     assert output_of(python, "-c", "import torch.of_the_index") == ""
     assert "torch-2.9.0" not in (project.root / "kiln.lock").read_text()
     with zipfile.ZipFile(ext) as archive:
-        assert not [name for name in archive.namelist() if "libc10" in name or "libstdc++" in name]
+        assert not [name for name in archive.namelist() if ".libs/" in name]
         metadata = archive.read(next(name for name in archive.namelist() if name.endswith("/METADATA"))).decode()
     assert f"Requires-Dist: torch=={Path(torch).name.split('-')[1]}\n" in metadata
     with zipfile.ZipFile(torch) as archive:
-        assert [name for name in archive.namelist() if ".so" in name] == ["torch/lib/libc10.so"]
+        assert [name for name in archive.namelist() if ".so" in name and "omp" not in name] == ["torch/lib/libc10.so"]
 
     assert project.checks("install", "smoke", "--python", python)["import ext"]["status"] == "passed"
     (library,) = python.parents[1].glob("lib/*/site-packages/torch/lib/libc10.so")
     assert elf.read_dynamic(library).soname == "libc10.so" and not (library.parents[1] / "of_the_index.py").exists()
+    (openmp,), (module,) = (library.parents[2].glob(name) for name in ("torch.libs/libomp-*.so", "ext.*.so"))
+    assert elf.read_dynamic(openmp).soname == "libgomp.so.1" and openmp.name in elf.read_dynamic(module).needed
     shutil.rmtree(project.root / "install")
     assert output_of(python, "-c", "import torch, ext; print(ext.say())") == "got 2"
     version = "{}.{}".format(*sys.version_info)
     assert project.checks("install", "smoke", "--python", version)["import ext"]["status"] == "passed"
     assert project.checks("test", "mytorch-cpu", "--python", version)["share/suite.py"]["status"] == "passed"
+
+    other = environment(project, tmp_path / "other", "filelock")
+    for each in (other, python):
+        project.kiln("install", "mytorch-cpu", "--python", each)
+    assert f"removing torch from {other}" in project.kiln("uninstall", "mytorch-cpu", "--python", other).stderr
+    assert not list(other.parents[1].glob("lib/*/site-packages/torch*"))
 
     project.write({"mytorch/torch/__init__.py": "raise ImportError('undefined symbol')"})
     assert "does not load" in project.kiln("install", "mytorch-cpu", "--python", python, status=1).stderr

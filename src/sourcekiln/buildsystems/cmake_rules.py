@@ -10,7 +10,7 @@ from sourcekiln.model.recipe import BUILD
 from sourcekiln.model.workspace import Workspace
 
 _EDGE = re.compile(r"(?m)^build ((?:[^:$\n]|\$.)*): (\S+)(.*)((?:\n  .*)*)")
-_PLAIN = re.compile(r"(C|CXX|CUDA)_COMPILER_|\w+?_LINKER_|CMAKE_SYMLINK_")
+_PLAIN = re.compile(r"\w+?_(COMPILER|LINKER)_|CMAKE_SYMLINK_")
 _ASKS_FOR_A_SIZE = re.compile(rb"""(?i)\bfile\s*\(\s*["\[=]*(SIZE\b|\$\{)|\bCALL\s+"?(file\b|\$\{)""")
 _INSTALLS_BY_CODE = re.compile(rb"""(?i:\binstall)\s*\(\s*("?(CODE|SCRIPT)\b|\$\{)|(PRE|POST)_INSTALL_SCRIPT""")
 

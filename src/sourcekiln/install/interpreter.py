@@ -201,4 +201,5 @@ def install_wheels(
 
 def remove_wheels(python: Path, wheel: Wheel, version: str) -> None:
     if ours := [name for name, found in inspect(python, wheel).distributions.items() if found == version]:
+        report.note(f"removing {first_few(ours)} from {python}")
         pip(python, "uninstall", "--yes", *ours)

@@ -14,6 +14,8 @@ from sourcekiln.model.recipe import Wheel
 from sourcekiln.outputs.private_runtime import CXX_RUNTIME, UNWINDER, make_private, newest_needed, rename_versions
 from sourcekiln.outputs.wheel_content import WheelContent
 
+_OPENMP = ("libomp.so", "libgomp.so.1")
+"""torch and its extensions must share one. It answers to GCC's name, which code from the machine's g++ asks for."""
 _NEWEST_UNWINDER_EVERYWHERE = 7
 _NEWEST_RUNTIME_FOR_TORCH = 30
 """A packaged library that needs a later one, as oneDNN does behind its C interface, gets a private runtime."""
@@ -58,7 +60,9 @@ def add_libraries(
     top, mark = content.folder, stack[-1].key[:8]
     private, of_torch = top / _private_folder(wheel), _lent_by(lenders)
     borrowed = {*stack[-1].borrowed_libraries, *of_torch}
-    first_names: dict[str, str] = {}
+    torch = lenders[0] if lenders else stack[-1] if wheel.is_torch else None
+    runtimes = [name for name in (f"lib/{each}" for each in _OPENMP) if torch and name in torch.files]
+    openmp = f"libomp-{torch.key[:8]}.so" if torch and runtimes else ""
     _move_programs(top, private)
     own = _one_copy_of_each(top)
     waiting = list(files.walk_files(top))
@@ -78,10 +82,16 @@ def add_libraries(
         if not (dynamic := elf.read_dynamic(binary)):
             continue
         is_vendors, here = vendors.is_a_toolkits(binary.name), _in_environment(binary.relative_to(top), wheel)
-        edits = ["--set-soname", binary.name] if binary.parent == private else []
+        soname = _OPENMP[-1] if binary.name == openmp else binary.name
+        edits = ["--set-soname", soname] if binary.parent == private else []
         if dynamic.soname and not (binary.is_relative_to(private) or wheel.is_torch):
             edits = ["--set-soname", dynamic.soname.replace(".so", f"-{mark}.so", 1)]
         for name in dynamic.needed:
+            if openmp and name in _OPENMP and not is_vendors:
+                edits += ["--replace-needed", name, openmp]
+                if not lenders:
+                    carry(runtimes[0], private / openmp)
+                continue
             keeps_name = vendors.is_a_toolkits(name)
             # By its path, since another wheel may have loaded one of that name.
             if name in own and not (keeps_name or wheel.is_torch):
@@ -92,9 +102,7 @@ def add_libraries(
                 continue
             if (is_vendors and not keeps_name) or _machines_will_do(binary, name, wheel, private):
                 continue
-            # LLVM's OpenMP is there under GCC's name too, and a process must have it once.
-            first = first_names.setdefault(content.installed[installed[name]].sha256 or name, name)
-            copy = private / (name if keeps_name else first.replace(".so", f"-{mark}.so", 1))
+            copy = private / (name if keeps_name else name.replace(".so", f"-{mark}.so", 1))
             edits += [] if keeps_name else ["--replace-needed", name, copy.name]
             rename_versions(binary, name)
             carry(installed[name], copy)
@@ -107,6 +115,7 @@ def add_libraries(
         # A vendor's own wheels come first: torch loads those, and a process can have only one.
         lent = [*stack[-1].borrowed_folders, *(each for name in dynamic.needed for each in vendors.wheel_folders(name))]
         lent += [of_torch[name] for name in dynamic.needed if name in of_torch]
+        lent += [_private_folder(each.wheel) for each in lenders if each.wheel and {*_OPENMP} & {*dynamic.needed}]
         folders = [*(top / each for each in lent), private, *(own[n].parent for n in dynamic.needed if n in own)]
         theres = (from_origin(_in_environment(path.relative_to(top), wheel), here) for path in folders)
         kept = [each for each in dynamic.run_path if _stays_inside(top, binary, each) and private not in binary.parents]

@@ -140,7 +140,7 @@ def _interpreter(call: Call, found: Install) -> str | None:
     request = anchored(cast(Options, found.manifest.request), session.settings.project)
     if session.options.get("trusted_keys") and not is_vouched(session.settings.home, found.prefix, found.manifest):
         request = {}  # a stranger's manifest must not choose the program that is run
-    python = session.options_of(found.target, request).get("python")
+    python = session.given.get("python") or session.options_of(found.target, request).get("python")
     return python if python and found.manifest.wheel else None
 
 

@@ -173,7 +173,7 @@ def _build(variant: Variant) -> Build:
     scatters = releases.numbers(variant.version) in ((2, 13), (2, 14))
     build = Build(
         source=source.parts(variant),
-        patches=[Patch(folder / name) for name in patches],
+        patches=[*(Patch(folder / name) for name in patches), Patch(folder / "complex-dot.patch", versions="<2.7")],
         packages=_packages(variant),
         defines=_defines(variant),
         env=_variables(variant),

@@ -64,6 +64,8 @@ def expectations(variant: Variant) -> list[Expect]:
 def losses(variant: Variant) -> str:
     lost = _LOST | (_LOST_WITH_CUDA if variant.cuda else {})
     lines = [f"{name}: {what}" for name, what in lost.items() if not chosen(variant, f"USE_{name}", default=False)]
+    if variant.defines.get("BLAS") != "MKL":
+        lines.append("MKL: some products and solvers of compressed sparse matrices on the CPU")
     if not chosen(variant, "BUILD_LAZY_TS_BACKEND", default=False):
         lines.append("LAZY_TS_BACKEND: the experimental device `lazy`")
     return "\n".join([*lines, *(["Triton: torch.compile on the GPU, until pip installs it"] if variant.cuda else [])])

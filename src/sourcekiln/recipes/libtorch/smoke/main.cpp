@@ -19,6 +19,18 @@ static void check_matmul(torch::Device device, const std::string &where) {
   check("matmul" + where, torch::matmul(left, left.t()).cpu().equal(expected), "[[14, 32], [32, 77]]");
 }
 
+// A BLAS returns a complex number in one of two ways, and the wrong one gives zero in silence.
+static void check_complex_dot(torch::Device device, const std::string &where) {
+  const auto one = torch::view_as_complex(torch::tensor({{1., 2.}, {3., 4.}})), other = one + c10::complex<double>(4, 4);
+  bool right = true;
+  for (const auto type : {torch::kComplexFloat, torch::kComplexDouble}) {
+    const auto left = one.to(device, type), later = other.to(device, type);
+    right &= left.dot(later).item<c10::complex<double>>() == c10::complex<double>(-18, 68);
+    right &= left.vdot(later).item<c10::complex<double>>() == c10::complex<double>(70, -8);
+  }
+  check("complex dot" + where, right, "-18+68i, and 70-8i with the conjugate");
+}
+
 static void check_autograd(torch::Device device, const std::string &where) {
   const auto x = torch::tensor({1.f, 2.f, 3.f}).to(device).requires_grad_();
   x.pow(3).sum().backward();
@@ -72,7 +84,7 @@ static void check_training(torch::Device device, const std::string &where) {
 }
 
 static void check_all(torch::Device device, const std::string &where) {
-  for (auto *each : {check_matmul, check_autograd, check_convolution, check_training}) each(device, where);
+  for (auto *each : {check_matmul, check_complex_dot, check_autograd, check_convolution, check_training}) each(device, where);
 }
 
 int main(int argc, char **argv) {
@@ -94,7 +106,7 @@ int main(int argc, char **argv) {
             c10::str("convolutions use cuDNN ", at::detail::getCUDAHooks().versionCuDNN()));
   } else {
     if (backend == "cudnn") kiln_no_device("cudnn on the gpu", "no CUDA device");
-    for (const char *name : {"matmul", "autograd", "convolution", "training", "save and load"})
+    for (const char *name : {"matmul", "complex dot", "autograd", "convolution", "training", "save and load"})
       kiln_no_device((name + std::string(" on the gpu")).c_str(), "no CUDA device");
   }
   return kiln_failures != 0;

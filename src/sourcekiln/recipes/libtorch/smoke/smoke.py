@@ -1,5 +1,6 @@
 """Checks of the torch package. Arguments: the backend, and the folder that torch must come from."""
 
+import ctypes
 import os
 import socket
 import subprocess
@@ -63,6 +64,17 @@ def trains(device: str) -> Result:
     return loss.item() < 0.01, f"a small network's loss fell to {loss.item():.1e}"
 
 
+def has_one_openmp() -> Result:
+    """Code from the machine's g++ asks for this name."""
+    if not torch.backends.openmp.is_available():
+        raise NotBuilt
+    before = torch.get_num_threads()
+    torch.set_num_threads(before + 1)
+    theirs = ctypes.CDLL("libgomp.so.1").omp_get_max_threads()
+    torch.set_num_threads(before)
+    return theirs == before + 1, f"an extension's OpenMP has {theirs} threads when torch has {before + 1}"
+
+
 def profiles() -> Result:
     if not torch.autograd.kineto_available():
         raise NotBuilt
@@ -124,6 +136,7 @@ def main(backend: str, package: str) -> None:
     run("import", imported, backend, Path(package))
     run("numpy", shares_with_numpy)
     run("training", trains, "cpu")
+    run("openmp", has_one_openmp)
     run("profiler", profiles)
     run("quantisation", quantises)
     run("all-reduce", reduces)
