@@ -134,7 +134,8 @@ def on_own_torch(project, index):
     for name in ("filelock", "expecttest"):
         index.upload_made_up(name, "1.0", files={f"{name}.py": ""})
     index.upload_made_up("torch", "2.9.0", files={"torch/__init__.py": "", "torch/of_the_index.py": ""})
-    rules = "link_libraries(gomp)\nadd_library(c10 SHARED c10.cpp)\ninstall(TARGETS c10)\ninstall(DIRECTORY torch DESTINATION python)\n"
+    rules = "link_libraries(gomp)\nadd_library(c10 SHARED c10.cpp)\ninstall(TARGETS c10)\n"
+    rules += "install(DIRECTORY torch DESTINATION python)\n"
     files = {
         "CMakeLists.txt": cmake(rules + "install(FILES suite.py DESTINATION share)", "CXX"),
         "c10.cpp": C10 + "#include <omp.h>\nint threads() { return omp_get_max_threads(); }\n",
