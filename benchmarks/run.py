@@ -15,7 +15,7 @@ import overhead
 import real_builds
 from libtorch_speed import libtorch_speed
 from measuring import CHECKOUT, Figures
-from opencv_speed import opencv_speed
+from opencv_speed import opencv_speed, opencv_tuning
 from resnet_speed import resnet_speed
 from torch_extension import torch_extension
 
@@ -32,6 +32,7 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "extension-shards": real_builds.extension_shards,
     "torch-extension": torch_extension,
     "opencv-speed": opencv_speed,
+    "opencv-tuning": opencv_tuning,
     "libtorch-speed": libtorch_speed,
     "resnet-speed": resnet_speed,
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 _KINDS = {"kernels": r"\.cu\.o(bj)?\b", "c++": r"\.(cc|cpp|cxx|C)\.o(bj)?\b"}
 _USUAL_COST = {"kernels": 50.0, "c++": 12.0, "other": 1.0}
-_AS_MUCH_AS_ITS_HEADERS = 30_000
+_AS_MUCH_AS_ITS_HEADERS = 10_000
 _TRUST = 8
 """A kind's usual cost counts for as much as this many of its steps that were timed."""
 
@@ -16,8 +16,8 @@ def _kind(description: str) -> str:
 
 
 def cost_of_compile(source: str, size: int) -> float:
-    """Before anything is timed. Headers take most of a small file's time, so its size counts for little."""
-    return _USUAL_COST[_kind(f"{source}.o")] * (1 + size / _AS_MUCH_AS_ITS_HEADERS)
+    """Before anything is timed. Headers take most of a small file's time, and much of a large one is tables."""
+    return _USUAL_COST[_kind(f"{source}.o")] * (1 + size / _AS_MUCH_AS_ITS_HEADERS) ** 0.5
 
 
 class Estimate:

@@ -140,7 +140,7 @@ def _build(variant: Variant) -> Build:
     if chosen(variant, "WITH_QT", default=False):  # Qt opens no window without one
         opened += [f"qt6/plugins/platforms/libq{name}.so" for name in ("xcb", "wayland", "offscreen")]
 
-    patches = ["no-downloads.patch", "faster-with-gcc.patch"]
+    patches = ["no-downloads.patch", "faster-compiles.patch"]
     patches += ["whole-gathers.patch"] if variant.locked and variant.platform == "linux-64" else []
     patches += ["vulkan-loader-name.patch"] if variant.backend == "vulkan" else []
     patches += ["free-codec-headers.patch"] if "cudacodec" in modules else []
