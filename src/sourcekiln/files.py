@@ -130,14 +130,25 @@ def walk_files(root: Path, passed_over: Container[str] = ()) -> Iterator[Path]:
             yield Path(entry.path)
 
 
-def statuses(root: Path | str, start: str = "") -> Iterator[tuple[str, os.stat_result]]:
+def _entries(root: Path | str, start: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    folders = [(os.fspath(root), start)]
+    while folders:
+        folder, start = folders.pop()
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append((entry.path, f"{start}{entry.name}/"))
+                else:
+                    yield start + entry.name, entry
+
+
+def names_in(root: Path) -> Iterator[str]:
     """Every file and link under a folder by its relative name, much quicker than `walk_files` and in no order."""
-    with os.scandir(root) as entries:
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                yield from statuses(entry.path, f"{start}{entry.name}/")
-            else:
-                yield start + entry.name, entry.stat(follow_symlinks=False)
+    return (name for name, _ in _entries(root, ""))
+
+
+def statuses(root: Path | str, start: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    return ((name, entry.stat(follow_symlinks=False)) for name, entry in _entries(root, start))
 
 
 def remove_tree(folder: Path) -> None:

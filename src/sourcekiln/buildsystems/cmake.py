@@ -159,7 +159,8 @@ def _require_flags(space: Workspace, plan: Plan) -> None:
 
 
 def _defines(space: Workspace, plan: Plan) -> dict[str, Value]:
-    return {"CMAKE_INSTALL_PREFIX": space.install_prefix, **cmake_downloads.defines_for(plan, space), **plan.defines}
+    installing = {"CMAKE_INSTALL_PREFIX": space.install_prefix, "CMAKE_INSTALL_MESSAGE": "LAZY"}
+    return {**installing, **cmake_downloads.defines_for(plan, space), **plan.defines}
 
 
 def _explained(failure: CommandFailed, runner: Runner, plan: Plan) -> KilnError:

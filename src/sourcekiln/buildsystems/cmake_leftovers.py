@@ -29,7 +29,7 @@ def remove_built(source: Path) -> None:
 
 def renew_configured(source: Path, build: Path) -> None:
     """After configure. In the user's folder, CMake would have written each of these files again."""
-    for name, _ in files.statuses(build) if _was_built_in(source) else ():
+    for name in files.names_in(build) if _was_built_in(source) else ():
         old = source / name
         if old.is_file() and not (old.is_symlink() or (build / name).is_symlink() or "CMakeFiles/" in name):
             shutil.copyfile(build / name, old)

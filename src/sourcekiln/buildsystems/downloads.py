@@ -40,7 +40,7 @@ def require_asked_for(plan: Plan, source: Path, log: str) -> None:
     """After configure. A download that the project declares counts, also where these options have no use for it."""
     if not plan.downloads:
         return
-    names = [name for name, _ in files.statuses(source) if _DESCRIBES_A_BUILD.search(name) or is_makefile(name)]
+    names = [name for name in files.names_in(source) if _DESCRIBES_A_BUILD.search(name) or is_makefile(name)]
     text = "\n".join((source / name).read_text(errors="replace") for name in names if (source / name).is_file())
     build = plan.build
     settings = [*plan.defines.values(), *build.env.values(), *build.configure_args, *build.before_configure]

@@ -81,7 +81,7 @@ def _spelled(name: str, text: str, *, is_on: bool) -> str:
 
 
 def _text_of_makefiles(folder: Path) -> str:
-    makefiles = [folder / name for name, _ in files.statuses(folder) if _MAKEFILE.search(name)]
+    makefiles = [folder / name for name in files.names_in(folder) if _MAKEFILE.search(name)]
     return "\n".join(file.read_text(errors="replace") for file in sorted(makefiles) if file.is_file())
 
 

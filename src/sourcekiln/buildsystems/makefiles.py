@@ -160,7 +160,7 @@ def _passed_over(top: Path, plan: Plan) -> dict[str, str]:
     """The user's flags that the project would never use. Where it does use them, it may leave them out on purpose."""
     defined = {name: str(value) for name, value in plan.defines.items() if "$" not in str(value)}
     asked = {name: text for name, text in {**plan.build.env, **defined}.items() if name in FLAG_VARIABLES}
-    paths = [top / name for name, _ in files.statuses(top)] if asked and top.is_dir() else []
+    paths = [top / name for name in files.names_in(top)] if asked and top.is_dir() else []
     makefiles, scripts = (
         "\n".join(path.read_text(errors="replace") for path in paths if wanted(path.name) and path.is_file())
         for wanted in (is_makefile, lambda name: name.lower().startswith("configure"))

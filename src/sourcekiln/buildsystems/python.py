@@ -280,9 +280,7 @@ class Python(BuildSystem):
     def lent_libraries(self, plan: Plan) -> dict[str, str]:
         """An extension of PyTorch is linked with the libraries in its wheel, and must share them with it."""
         site = python_environment.folder_of(plan.home, plan.tools) / python_environment.SITE
-        names = sorted(
-            (name for name, _ in files.statuses(site)), key=lambda name: name.startswith(("torch/", "nvidia/"))
-        )
+        names = sorted(files.names_in(site), key=lambda name: name.startswith(("torch/", "nvidia/")))
         return {
             name: folder for folder, _, name in (each.rpartition("/") for each in names) if re.match(r"lib.*\.so", name)
         }

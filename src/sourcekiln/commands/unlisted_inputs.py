@@ -72,7 +72,7 @@ def _content(path: str) -> bytes:
 
 def programs_named(source: Path, path: str) -> list[str]:
     """The programs on a search path whose names stand in a source's build files."""
-    names = (name for name, _ in files.statuses(source) if _RUNS_PROGRAMS.search(name) and (source / name).is_file())
+    names = (name for name in files.names_in(source) if _RUNS_PROGRAMS.search(name) and (source / name).is_file())
     words = {word for name in names for word in re.findall(r"[\w+.-]+", (source / name).read_text(errors="replace"))}
     offered = {each.name for folder in path.split(os.pathsep) if os.path.isdir(folder) for each in os.scandir(folder)}  # noqa: PTH112
     return [found for word in sorted(words & offered) if (found := shutil.which(word, path=path))]

@@ -29,7 +29,7 @@ FOLDER = "share/kiln"
 LICENSES = f"{FOLDER}/licenses"
 
 
-class FileRecord(Struct, frozen=True, omit_defaults=True):
+class FileRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     sha256: str = ""
     size: int = 0
     executable: bool = False

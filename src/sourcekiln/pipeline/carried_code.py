@@ -15,7 +15,7 @@ def carried_libraries(source: Path, installed: Sequence[Path]) -> Iterator[tuple
     """Each one's name, version and folder. Objects would not do: a build may keep old ones, or make none."""
     telling = {each.code for each in libraries().values() if each.code}
     for folder, _, code in sorted(
-        name.rpartition("/") for name, _ in files.statuses(source) if name.endswith((*telling,))
+        name.rpartition("/") for name in files.names_in(source) if name.endswith((*telling,))
     ):
         versions = ((name, _version(each, source / folder)) for name, each in libraries().items() if each.code == code)
         name, version = next((each for each in versions if each[1]), ("", ""))

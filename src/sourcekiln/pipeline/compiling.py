@@ -89,7 +89,7 @@ def _runner(plan: Plan, space: Workspace, stage: str, layout: str) -> Runner:
 def _layout(plan: Plan, space: Workspace) -> str:
     """Stands for the names of all the files that a compiler could find."""
     names = [
-        sorted(name for name, _ in files.statuses(space.real(folder)) if not any(n in name for n in _NEVER_INCLUDED))
+        sorted(name for name in files.names_in(space.real(folder)) if not any(n in name for n in _NEVER_INCLUDED))
         for folder in (SOURCE, BUILD, DEPENDENCIES)
     ]
     elsewhere = ("toolchain", "linked packages", "reads ", "prebuilt ", "tool ")

@@ -67,7 +67,7 @@ def manifest_of(
     settled: Mapping[str, FileRecord],
 ) -> Manifest:
     prefix, harmless = bundler.prefix, plan.build.harmless_paths
-    names = sorted(name for name, _ in files.statuses(prefix))
+    names = sorted(files.names_in(prefix))
     paths = {name: prefix / name for name in names if name not in settled}
     records = {
         name: settled.get(name) or _record(paths[name], modes.get(name), bundled=paths[name] in bundler.bundled)

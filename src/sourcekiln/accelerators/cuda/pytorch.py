@@ -75,7 +75,7 @@ def with_nvidias_wheels(space: Workspace, site: Path, seen_at: str) -> Workspace
 
 
 def guess_backend(top: Path, script: str) -> dict[str, object] | None:
-    sources = [name for name, _ in files.statuses(top) if name.endswith(_SOURCES) and (top / name).is_file()]
+    sources = [name for name in files.names_in(top) if name.endswith(_SOURCES) and (top / name).is_file()]
     if not any(name.endswith(".cu") for name in sources) and "CUDAExtension(" not in script:
         return None
     own = (name for name in sources if not re.search(r"(^|/)(third.?party|cutlass|examples?|tests?|tools)/", name))

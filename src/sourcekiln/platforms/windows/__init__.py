@@ -36,7 +36,7 @@ class Windows(Platform):
 
     def bundle(self, target: str, space: Workspace, bundler: Bundler, device_folders: Sequence[Path]) -> None:
         self._add_dlls(space, bundler, device_folders)
-        require_windows_names(target, (name for name, _ in files.statuses(bundler.prefix)))
+        require_windows_names(target, files.names_in(bundler.prefix))
 
     def _add_dlls(self, space: Workspace, bundler: Bundler, device_folders: Sequence[Path]) -> None:
         put_dlls_beside_programs(bundler, space.real(DEPENDENCIES), [space.programs["c++"].parent, *device_folders])
