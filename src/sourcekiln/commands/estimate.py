@@ -1,5 +1,6 @@
 """How long a build has to go. A CUDA file takes far longer than a C file, so steps are not just counted."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ def _kind(description: str) -> str:
 
 def cost_of_compile(source: str, size: int) -> float:
     """Before anything is timed. Headers take most of a small file's time, and much of a large one is tables."""
-    return _USUAL_COST[_kind(f"{source}.o")] * (1 + size / _AS_MUCH_AS_ITS_HEADERS) ** 0.5
+    return _USUAL_COST[_kind(f"{source}.o")] * math.sqrt(1 + size / _AS_MUCH_AS_ITS_HEADERS)
 
 
 class Estimate:
