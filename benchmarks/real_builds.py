@@ -91,7 +91,7 @@ def opencv_build(folder: Path) -> Figures:
     target, home, cache = "opencv-cpu", folder / "cold/home", folder / "binary-cache"
     cold = _cold_build(folder / "cold", target)
     plain, ninja_log = _plain_build(folder / "plain", home, target)
-    native = _cold_build(folder / "native", target, "-o", "cpu=native")
+    clang = _cold_build(folder / "clang", target, "--compiler", "clang=19")
     warm = _middle(
         cost_of(partial(_kiln, folder / name, home, "install", target)) for name in ("second", "third", "fourth")
     )
@@ -105,7 +105,7 @@ def opencv_build(folder: Path) -> Figures:
     return {
         "plain CMake and Ninja": _against(plain, plain),
         "cold": _against(cold, plain),
-        "cold, cpu=native": _against(native, plain),
+        "cold, with Clang": _against(clang, plain),
         "second checkout": f"{warm.wall:.1f} s, {cold.wall / warm.wall:.1f} times faster",
         "compiler cache alone": f"{recompiled.wall:.1f} s, {hits and hits[0]}",
         "binary cache, empty KILN_HOME": f"{hit.wall:.1f} s, {cold.wall / hit.wall:.0f} times faster",
