@@ -1,5 +1,7 @@
 """`compiler` and `sanitize`."""
 
+import subprocess
+
 import pytest
 from client import DEMO, cmake
 
@@ -86,3 +88,59 @@ def test_what_could_not_take_effect_is_refused_before_any_download(bare_project,
     own, demo = {"files": DEMO, "compiler": "gcc=14"}, {"files": DEMO, "backends": {"cpu": {}, "cuda": {}}}
     bare_project.recipes(own=own, user={"files": DEMO, "depends": ["own"]}, demo=demo)
     assert said in bare_project.kiln("install", *arguments.split(), "--network", "off", status=2).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["default", "clang=18"])
+def test_probes_run_and_a_child_with_variables_of_its_own_is_heard(project, compiler):
+    project.env["KILN_NETWORK"] = "mirrors"
+    child = 'if (count < 2 && !fork()) execle(words[0], "tool", "undefined", (char *)0, (char *[]){0});'
+    main = PROGRAM["main.c"].replace("if (!fork()) return", f"{child}\nif (count > 1) return")
+    rules = """\
+include(CheckCSourceRuns)
+check_c_source_runs("int main(void) { return 0; }" RUNS)
+if(NOT RUNS)
+  message(FATAL_ERROR "a sound program did not run")
+endif()
+add_executable(tool main.c fault.c)
+install(TARGETS tool)
+enable_testing()
+add_test(NAME quiet COMMAND tool)"""
+    files = {"main.c": main, "fault.c": FAULTY, "CMakeLists.txt": cmake(rules)}
+    project.recipes(demo={"files": files, "smoke": ["bin/tool"], "compiler": compiler, "sanitize": ["undefined"]})
+    for task in ("smoke", "test"):
+        assert "signed integer overflow" in project.kiln(task, status=1).stdout
+    project.kiln("package", "--output", "dist")
+    subprocess.run(["tar", "xf", *project.root.glob("dist/*.gz")], cwd=project.root / "dist", check=True)
+    verified = subprocess.run(["sh", *project.root.glob("dist/**/verify.sh")], capture_output=True, text=True)
+    assert verified.returncode == 1 and "signed integer overflow" in verified.stdout
+
+
+@pytest.mark.slow
+def test_a_makefile_that_names_the_locked_gcc_gets_the_chosen_compiler(project):
+    project.env["KILN_NETWORK"] = "mirrors"
+    named = LIBRARY | {
+        "Makefile": LIBRARY["Makefile"].replace("\tgcc", "\t$(shell uname -m)-conda-linux-gnu-gcc -fPIC")
+    }
+    project.recipes(demo={"files": named, "build-system": "make", "sanitize": ["address"]})
+    project.kiln("install")
+    assert b"__asan_report" in (project.prefix() / "lib/libfault.so").read_bytes()
+
+
+@pytest.mark.slow
+def test_clang_builds_cxx_20_with_link_time_optimisation(project):
+    project.env["KILN_NETWORK"] = "mirrors"
+    rules = """\
+cmake_minimum_required(VERSION 3.28)
+project(demo CXX)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+add_library(part STATIC part.cpp)
+add_executable(tool main.cpp)
+target_link_libraries(tool part)
+install(TARGETS tool)
+"""
+    sources = {"part.cpp": "int part() { return 0; }", "main.cpp": "int part();\nint main() { return part(); }"}
+    project.recipes(demo={"files": sources | {"CMakeLists.txt": rules}, "smoke": ["bin/tool"], "compiler": "clang=18"})
+    project.kiln("install", "smoke")
+    assert b"Linker: LLD" in (project.prefix() / "bin/tool").read_bytes()

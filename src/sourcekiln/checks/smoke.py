@@ -93,7 +93,7 @@ class SmokeRun:
                 code = process.stream(started, cwd=scratch, env=environment, on_line=read, timeout=TIME_LIMIT)
             except KilnError as error:
                 return [Check(name, "failed", "\n".join([error.message, *output.excerpt()]))]
-            checks += sanitizers.take_reports(scratch)
+            checks += sanitizers.take_reports(scratch, [output.first])
             self._loaded.update(self.launcher.loaded(Path(command[0]), self._prefix, scratch, of_the_launcher))
         if code and not any(check.status == "failed" for check in checks):
             ending = f"exit status {code}" if code > 0 else str(signal.strsignal(-code))

@@ -47,7 +47,8 @@ class _Record(msgspec.Struct):
 
 
 def lists_all_its_files(command: str) -> bool:
-    return not any(map(_OTHER_FILES.search, re.findall(r" ([-/][fgsZ-]\S+)", command)))
+    """-MMD passes over the headers of SYSTEM folders and of dependencies."""
+    return "-MMD" not in command and not any(map(_OTHER_FILES.search, re.findall(r" ([-/][fgsZ-]\S+)", command)))
 
 
 def keep(space: Workspace, surroundings: str, started: int) -> None:

@@ -17,6 +17,9 @@ from sourcekiln.model.workspace import SCRATCH, Workspace
 
 _PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
 _PRECOMPILED_BY_GCC = re.compile(rb"(cmake_pch\w*|\.p/\S+)\.h\w*\.gch")
+_HIDES_ITS_MACROS = re.compile(
+    rb"(?m)^  FLAGS = (?!.*( -dD|-emit-pch|-fpch-instantiate-templates)).*-x ?c(\+\+)?-header"
+)
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -68,26 +71,29 @@ def _command_for(space: Workspace, build: PurePosixPath, outputs: Iterable[str],
 def _precompile(runner: Runner, build: PurePosixPath, jobs: int | None) -> dict[str, str]:
     """GCC's precompiled headers, first. Returns the variables with which ccache handles them rightly.
 
-    ccache compares preprocessed text, which lacks the macros that such a header keeps, so it must compare the files
-    themselves. And no two of these headers have the same bytes, so each gets a hash of what it was made from.
+    ccache compares preprocessed text, which lacks the macros that GCC keeps in such a header. So it may store one only
+    where it compares the files themselves, or sees the macros. And no two of these headers have the same bytes, so each
+    gets a hash of what it was made from.
     """
     space = runner.space
-    if not _PRECOMPILED_BY_GCC.search(space.real(build / "build.ninja").read_bytes()):
+    rules = space.real(build / "build.ninja").read_bytes()
+    storing = {"CCACHE_SLOPPINESS": f"{space.environment.get('CCACHE_SLOPPINESS', '')},pch_defines"}
+    if not (b".gch" in rules and _PRECOMPILED_BY_GCC.search(rules)):
+        return storing if b"-header" in rules and not _HIDES_ITS_MACROS.search(rules) else {}
+    if build != BUILD or b"-MMD" in rules:  # that lists only some of the files
         return {}
     namespace = space.environment.get("CCACHE_NAMESPACE", "") + "precompiled"
-    variables = {"CCACHE_DEPEND": "1", "CCACHE_NAMESPACE": namespace}
-    if build != BUILD:
-        return variables
+    by_files = storing | {"CCACHE_DEPEND": "1", "CCACHE_NAMESPACE": namespace}
     wanted = set(default_commands(space))
     headers = [step for step in planned_steps(space) if step.output.endswith(".gch") and step.command in wanted]
-    run_with_progress(runner, _command_for(space, build, (step.output for step in headers), jobs), variables)
+    run_with_progress(runner, _command_for(space, build, (step.output for step in headers), jobs), by_files)
     for step in headers:
         read = re.findall(r"(?m)^    (.+)$", _answer(space, build, "deps", step.output))
         hashes = [files.sha256_of(space.on_this_machine(name)) for name in read]
         if hashes:  # or ccache takes the header's own bytes
             checksum = files.digest([step.command.replace(str(space.root), ""), hashes])
             space.on_this_machine(f"{step.output}.sum").write_text(checksum)
-    return variables | {"CCACHE_PCH_EXTSUM": "1"}
+    return {"CCACHE_PCH_EXTSUM": "1"}
 
 
 def pending_steps(space: Workspace, build: PurePosixPath, *, as_commands: bool = False) -> list[str]:

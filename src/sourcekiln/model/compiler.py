@@ -25,7 +25,9 @@ class Compiler(NamedTuple):
         """Clang takes its C++ library from the usual GCC. Without LLVM's OpenMP, projects would drop theirs."""
         if self.family == "gcc":
             return tuple(f"{name}_impl_{platform}={self.version}" for name in ("gcc", "gxx"))
-        return f"clangxx {self.version}.* default*", f"compiler-rt={self.version}", "llvm-openmp"
+        # CMake scans C++20 with clang-tools, and link-time optimisation needs LLVM's linker and archiver.
+        kin = (f"{name}={self.version}" for name in ("compiler-rt", "clang-tools", "lld", "llvm-tools"))
+        return f"clangxx {self.version}.* default*", *kin, "llvm-openmp"
 
 
 def read_compiler(text: str) -> Compiler | None:

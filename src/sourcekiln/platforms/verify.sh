@@ -18,6 +18,8 @@ smoke() {
   # Only its reports and its last lines are kept, however much it prints.
   output=$({ "$prefix/$program" "$@" 2>&1; echo $? >.ended; } | awk '
     /^kiln-check / { if (++reports <= 10000 || !seen[$2]++) print; next }
+    /(ERROR|WARNING): [A-Za-z]+Sanitizer: |\.[chC](c|h|pp|xx)?:[0-9]+:[0-9]+: runtime error: / {
+      if (!found++) print "kiln-check failed sanitizer: " substr($0, 1, 1000) }
     { last[others++ % 5] = substr($0, 1, 1000) }
     END { for (n = others < 5 ? 0 : others - 5; n < others; n++) print last[n % 5] }')
   ended=$(cat .ended)

@@ -1,6 +1,8 @@
 """test: the project's own suite."""
 
 import re
+import stat
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -15,6 +17,7 @@ from sourcekiln.install import stand_in_prefix
 from sourcekiln.install.prefix import copy_install
 from sourcekiln.model.check import Check
 from sourcekiln.model.manifest import manifest_path, read_manifest_file
+from sourcekiln.model.recipe import BUILD, SOURCE
 from sourcekiln.model.workspace import SCRATCH, staged_prefix
 from sourcekiln.pipeline.building import Trees, holding
 from sourcekiln.pipeline.preflight import jobs_for
@@ -71,10 +74,11 @@ def _build_systems_suite(call: Call, plan: Plan, trees: Trees) -> list[Check]:
         runner = Runner(
             reaching or space.extended(device.run_variables()), plan.name, "test", system.user_paths(space, plan)
         ).start()
+        started = runner.log.stat().st_mtime_ns
         checks = [
             under_emulator(c, emulator) for c in system.test(runner, plan, call.flags.filter, jobs_for(session, plan))
         ]
-        checks += sanitizers.take_reports(space.real(SCRATCH))
+        checks += sanitizers.take_reports(space.real(SCRATCH), _logs(runner, started) if plan.variant.sanitize else ())
     if reaching or not device.signs_of_absence:
         return checks
     required = session.options.get("require_device", False)
@@ -108,3 +112,15 @@ def test(call: Call) -> Tested:
     if not checks:
         raise KilnError(f"{plan.name} has no tests", "the project may need an option that builds them")
     return Tested(plan.name, checks)
+
+
+def _logs(runner: Runner, since: int) -> Iterator[list[str]]:
+    """CTest, Meson and Automake keep a passing test's output only in files."""
+    folders = map(runner.space.real, (BUILD, SOURCE))
+    written = (
+        folder / name
+        for folder in folders
+        for name, status in files.statuses(folder)
+        if name.endswith((".log", "testlog.txt")) and status.st_mtime_ns >= since and stat.S_ISREG(status.st_mode)
+    )
+    return (log.read_text(errors="replace").splitlines() for log in (runner.log, *written))

@@ -16,9 +16,10 @@ from sourcekiln.model.workspace import Workspace
 from sourcekiln.toolchain.environment import with_variables
 from sourcekiln.toolchain.wrappers import WRAPPERS
 
-_NAMES = {"gcc": {"CC": "gcc", "CXX": "g++"}, "clang": {"CC": "clang", "CXX": "clang++"}}
+_CLANG = {"CC": "clang", "CXX": "clang++"}
 _MARKS = {"address": b"__asan_", "thread": b"__tsan_"}
 _FIRST_WITH_OTHER_MANGLING = 18
+_FOR_LLVMS_BITCODE = 'case " $* " in *" -c "* | *" -E "*) ;; *" -flto"*) set -- -fuse-ld=lld "$@" ;; esac\n'
 _SPECS = WRAPPERS / "sanitizers.specs"
 
 
@@ -32,6 +33,9 @@ def _flags(space: Workspace, variant: Variant, family: str) -> list[str]:
         return flags
     # As GCC has it: a library may then be linked with --no-undefined. Clang has no shared library for `leak` alone.
     flags += ["-shared-libsan", "-frtlib-add-rpath"] if {*variant.sanitize} - {"leak"} else []
+    if variant.sanitize and space.toolchain:  # conda-forge's lie where that flag does not look
+        runtimes = sorted(space.toolchain.glob("lib/clang/*/lib/linux"))
+        flags += [f"-Wl,-rpath,{space.seen(TOOLCHAIN / each.relative_to(space.toolchain))}" for each in runtimes]
     flags += ["-Xclang", "-fno-pch-timestamp"]  # or ccache could not keep a precompiled header
     if variant.compiler and variant.compiler.major >= _FIRST_WITH_OTHER_MANGLING:
         flags.append("-fclang-abi-compat=17")  # a consumer's g++ would not find some templates
@@ -44,17 +48,16 @@ def with_chosen_compiler(space: Workspace, variant: Variant) -> Workspace:
         return space
     variables = {}
     for variable in ("CC", "CXX"):
-        real = (
-            space.seen(TOOLCHAIN / "bin" / _NAMES["clang"][variable])
-            if is_locked_clang
-            else space.environment[variable]
-        )
+        real = space.seen(TOOLCHAIN / "bin" / _CLANG[variable]) if is_locked_clang else space.environment[variable]
         program = space.on_this_machine(real) if space.toolchain else Path(shutil.which(real) or real)
         family = "clang" if "clang" in program.resolve().name else "gcc"
-        script = WRAPPERS / f"kiln-{_NAMES[family][variable]}"
+        script = WRAPPERS / "chosen" / Path(real).name  # CMake finds the archiver and the scanner by this name
         # ccache knows a compiler by its bytes, so the script holds the hash of the real one.
         line = f'exec {shlex.join([real, *_flags(space, variant, family)])} "$@"'
-        files.write_script(space.real(script), f"#!/bin/sh\n# {files.sha256_of(program)}\n{line}\n")
+        text = f"#!/bin/sh\n# {files.sha256_of(program)}\n{_FOR_LLVMS_BITCODE if is_locked_clang else ''}{line}\n"
+        files.write_script(space.real(script), text)
+        if space.toolchain:  # a makefile may name the locked GCC for some of its files
+            files.write_script(space.real(WRAPPERS / Path(space.environment[variable]).name), text)
         variables[variable] = space.seen(script)
     variables |= {"CUDAHOSTCXX": variables["CXX"]} if "CUDAHOSTCXX" in space.environment else {}
     variables |= {"LSAN_OPTIONS": "detect_leaks=0"} if variant.sanitize else {}  # probes and generators may leak

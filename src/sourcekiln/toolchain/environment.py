@@ -47,8 +47,8 @@ def bare_workspace(store: Store, toolchain: Toolchain, work: Path, *, verbose: b
         "CCACHE_DIR": str(sandbox.CCACHE if space.sandbox else ccache),
         "CCACHE_COMPILERCHECK": "content",
         "CCACHE_MAXSIZE": "20G",
-        # Another toolchain's hard link changes a header's ctime. The others let precompiled headers be cached.
-        "CCACHE_SLOPPINESS": "include_file_ctime,pch_defines,time_macros",
+        # Another toolchain's hard link changes a header's ctime. The other lets a precompiled header's users be cached.
+        "CCACHE_SLOPPINESS": "include_file_ctime,time_macros",
         "CCACHE_STATSLOG": space.seen(LOGS / "ccache.log"),
     }
     environment |= _locked_variables(space) if folder else _system_variables(space, toolchain)
