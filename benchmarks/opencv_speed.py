@@ -15,16 +15,11 @@ from sourcekiln.toolchain import conda
 
 _PROGRAM = Path(__file__).with_name("programs") / "time_opencv.py"
 _WHEEL = "opencv-python-headless==4.14.0.94"
-_ROUNDS = 6
+_ROUNDS = 8
 _CLANG = 'compiler = "clang=19"\n'
-_WITH_LLVM = _CLANG + 'packages = ["lld=19", "llvm-tools=19"]\n'
-_TUNINGS = {
-    "gcc-lto": "defines = { ENABLE_LTO = true }",
-    "clang": _CLANG,
-    "clang-lto": _WITH_LLVM + 'defines = { ENABLE_THIN_LTO = true }\nenv = { LDFLAGS = "-fuse-ld=lld" }',
-}
-_COUNTING = _WITH_LLVM + 'env = { CFLAGS = "-fprofile-generate", CXXFLAGS = "-fprofile-generate" }'
-_GUIDED = f"""{_WITH_LLVM}
+_TUNINGS = {"gcc-lto": "defines = { ENABLE_LTO = true }", "clang": _CLANG}
+_COUNTING = _CLANG + 'env = { CFLAGS = "-fprofile-generate", CXXFLAGS = "-fprofile-generate" }'
+_GUIDED = f"""{_CLANG}
 patches = ["profile.patch"]
 before-configure = [["llvm-profdata", "merge", "/kiln/src/profile.txt", "-o", "/kiln/build/profile"]]
 env = {{ CFLAGS = "-fprofile-use=/kiln/build/profile", CXXFLAGS = "-fprofile-use=/kiln/build/profile" }}
