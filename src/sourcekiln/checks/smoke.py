@@ -92,13 +92,14 @@ class SmokeRun:
             try:
                 code = process.stream(started, cwd=scratch, env=environment, on_line=read, timeout=TIME_LIMIT)
             except KilnError as error:
-                return [Check(name, "failed", "\n".join([error.message, *output.excerpt()]))]
-            checks += sanitizers.take_reports(scratch, [output.first])
+                stopped = Check(name, "failed", "\n".join([error.message, *output.excerpt()]))
+                return [stopped, *sanitizers.take_reports(scratch, [output.first])]
+            reports = sanitizers.take_reports(scratch, [output.first])
             self._loaded.update(self.launcher.loaded(Path(command[0]), self._prefix, scratch, of_the_launcher))
         if code and not any(check.status == "failed" for check in checks):
             ending = f"exit status {code}" if code > 0 else str(signal.strsignal(-code))
             checks.append(Check(name, "failed", ": ".join(filter(None, [ending, "\n".join(output.excerpt())]))))
-        return checks or [Check(name, "passed", output.last.strip()[:200])]
+        return checks + reports or [Check(name, "passed", output.last.strip()[:200])]
 
     def _reported(self, status: Any, title: str, detail: str) -> Check:
         title, detail = title[:_LONGEST_DETAIL], detail[:_LONGEST_DETAIL]
