@@ -1,6 +1,7 @@
 """Timing commands, on Linux."""
 
 import ctypes
+import json
 import os
 import resource
 import subprocess
@@ -29,6 +30,11 @@ def run(*command: str | Path, cwd: Path, env: Mapping[str, str] | None = None) -
     if done.returncode:
         sys.exit(f"{command[0]} failed:\n{done.stdout[-3000:]}")
     return done.stdout
+
+
+def work_tree(project: Path, *target: str) -> Path:
+    said = subprocess.run([KILN, "plan", *target, "--json"], cwd=project, capture_output=True, check=True)
+    return Path(json.loads(said.stdout)["work"])
 
 
 def _childrens_cpu() -> float:

@@ -1,6 +1,5 @@
 """What sourcekiln itself costs, on projects where the compiler has little to do."""
 
-import json
 import os
 import shutil
 import sys
@@ -11,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from measuring import CHECKOUT, KILN, Figures, cost_of, ratios, run, side_by_side
+from measuring import CHECKOUT, KILN, Figures, cost_of, ratios, run, side_by_side, work_tree
 
 _ONE_FILE = {
     "source/CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(one C)\n"
@@ -142,7 +141,7 @@ def chain(folder: Path) -> Figures:
             tables.append(f'[recipes.r{n}]\nsource = {{ path = "r{n}" }}\ndepends = {[f"r{n - 1}"] if n else []}\n')
         _write(project, {"kiln.toml": f'default = "r{count - 1}-cpu"\n' + "".join(tables)})
         cost = cost_of(partial(run, KILN, "install", cwd=project))
-        trees = Path(json.loads(run(KILN, "plan", "--json", cwd=project).splitlines()[-1])["work"]).parent
+        trees = work_tree(project).parent
         figures[f"{count} recipes"] = f"{sum(len(names) for _, _, names in os.walk(trees)):,} files, {cost.wall:.0f} s"
         run(KILN, "clean", cwd=project)
     return figures

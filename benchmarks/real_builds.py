@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from measuring import KILN, Cost, Figures, cost_of, run
+from measuring import KILN, Cost, Figures, cost_of, run, work_tree
 
 from sourcekiln.commands.profile import step_seconds
 from sourcekiln.model.recipe import as_text
@@ -168,7 +168,7 @@ def opencv_edit(folder: Path) -> Figures:
     kiln("edit", "opencv-cpu")
     kiln("install", "opencv-cpu")
     source = folder / "edits/opencv-cpu/modules/imgproc/src/thresh.cpp"
-    log = Path(json.loads(kiln("plan", "opencv-cpu", "--json").splitlines()[-1])["work"]) / "build/.ninja_log"
+    log = work_tree(folder, "opencv-cpu") / "build/.ninja_log"
     figures = {}
     for task in ("build", "install"):
         rounds = []
