@@ -85,7 +85,8 @@ def _against_the_wheel(ours: dict[str, Path], folder: Path) -> Figures:
 
 
 def opencv_speed(folder: Path) -> Figures:
-    return _against_the_wheel({"default": _ours(folder / "default", "")}, folder)
+    builds = {"default": "", "lapack": "options = { lapack = true }"}
+    return _against_the_wheel({name: _ours(folder / name, settings) for name, settings in builds.items()}, folder)
 
 
 def opencv_tuning(folder: Path) -> Figures:
