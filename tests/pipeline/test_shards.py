@@ -101,6 +101,25 @@ def test_shards_that_never_meet_leave_nothing_to_compile(project, index, colleag
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("needs_it", [False, True])
+def test_a_generated_file_waits_for_a_library_only_if_it_needs_it(project, colleague, tmp_path, needs_it):
+    needing = 'COMMAND test -f "libthe base.so"' if needs_it else ""
+    rules = f"""\
+add_library(base SHARED {" ".join(PARTS)})
+set_target_properties(base PROPERTIES OUTPUT_NAME "the base")
+add_custom_command(OUTPUT made.h {needing} COMMAND echo "#define MADE 0" > made.h VERBATIM)
+add_executable(tool main.c other.c made.h)
+target_include_directories(tool PRIVATE ${{CMAKE_BINARY_DIR}})
+target_link_libraries(tool base)
+install(TARGETS tool base)"""
+    project.recipes(demo={"files": PARTS | MAIN | {"other.c": "int other;\n", "CMakeLists.txt": cmake(rules)}})
+    shards = [project.kiln("build", f"--shard={n}/2", "--remote-ccache", tmp_path / "shares").stderr for n in (1, 2)]
+    compiles = sum(int(re.search(r"of (\d+) compiles", said)[1]) for said in shards)
+    assert (compiles > 6) == needs_it
+    assert from_the_cache(colleague().kiln("install", "--remote-ccache", tmp_path / "shares").stderr) == (6, 6)
+
+
+@pytest.mark.slow
 def test_a_missing_shard_costs_only_its_share_and_what_a_machine_had_travels_too(project, colleague, tmp_path):
     project.recipes(demo={"files": PROJECTS["make"], "build-system": "make"})
     project.kiln("build", "--remote-ccache", tmp_path / "earlier")

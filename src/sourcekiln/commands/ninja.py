@@ -3,7 +3,8 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import msgspec
 
 from sourcekiln import files, process, report
 from sourcekiln.commands.estimate import Estimate
-from sourcekiln.commands.runner import Runner
+from sourcekiln.commands.runner import CommandFailed, Runner
 from sourcekiln.model.recipe import BUILD
 from sourcekiln.model.workspace import SCRATCH, Workspace
 
@@ -20,6 +21,8 @@ _PRECOMPILED_BY_GCC = re.compile(rb"(cmake_pch\w*|\.p/\S+)\.h\w*\.gch")
 _HIDES_ITS_MACROS = re.compile(
     rb"(?m)^  FLAGS = (?!.*( -dD|-emit-pch|-fpch-instantiate-templates)).*-x ?c(\+\+)?-header"
 )
+_WAITED_FOR = re.compile(rb"(?m)^(build .*: CUSTOM_COMMAND .*\|\|)(.*)")
+_LIBRARY = re.compile(rb"(?<!\$) (?:\$.|[^\s$])+\.(?:a|so[.\d]*|dylib|lib|dll)(?!\S)")
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -61,11 +64,11 @@ def default_compiles(space: Workspace) -> list[Step]:
     return [step for step in planned_steps(space) if step.output.endswith((".o", ".obj")) and step.command in wanted]
 
 
-def _command_for(space: Workspace, build: PurePosixPath, outputs: Iterable[str], jobs: int | None) -> process.Arguments:
+def _command_for(space: Workspace, rules: bytes, outputs: Iterable[str], jobs: int | None) -> process.Arguments:
     """A command line could not hold them all."""
-    rules, names = SCRATCH / "some.ninja", " ".join(re.sub(r"[$ :]", r"$\g<0>", each) for each in outputs)
-    files.write_atomically(space.real(rules), files.bytes_of(f"include build.ninja\nbuild kiln-some: phony {names}\n"))
-    return [space.program("ninja"), "-C", build, "-f", rules, *([f"-j{jobs}"] if jobs else []), "kiln-some"]
+    file, names = SCRATCH / "some.ninja", " ".join(re.sub(r"[$ :]", r"$\g<0>", each) for each in outputs)
+    files.write_atomically(space.real(file), rules + files.bytes_of(f"\nbuild kiln-some: phony {names}\n"))
+    return [space.program("ninja"), "-C", BUILD, "-f", file, *([f"-j{jobs}"] if jobs else []), "kiln-some"]
 
 
 def _precompile(runner: Runner, build: PurePosixPath, jobs: int | None) -> dict[str, str]:
@@ -86,7 +89,7 @@ def _precompile(runner: Runner, build: PurePosixPath, jobs: int | None) -> dict[
     by_files = storing | {"CCACHE_DEPEND": "1", "CCACHE_NAMESPACE": namespace}
     wanted = set(default_commands(space))
     headers = [step for step in planned_steps(space) if step.output.endswith(".gch") and step.command in wanted]
-    run_with_progress(runner, _command_for(space, build, (step.output for step in headers), jobs), by_files)
+    run_with_progress(runner, _command_for(space, rules, (step.output for step in headers), jobs), by_files)
     for step in headers:
         read = re.findall(r"(?m)^    (.+)$", _answer(space, build, "deps", step.output))
         hashes = [files.sha256_of(space.on_this_machine(name)) for name in read]
@@ -111,10 +114,20 @@ def build(runner: Runner, folder: PurePosixPath, command: process.Arguments, job
     run_with_progress(runner, command, variables, pending_steps(runner.space, folder))
 
 
-def build_only(runner: Runner, outputs: Iterable[str], jobs: int) -> None:
-    """With what they need. A failure does not stop the others."""
-    variables = _precompile(runner, BUILD, jobs)
-    run_with_progress(runner, [*_command_for(runner.space, BUILD, outputs, jobs), "-k", "0"], variables)
+def build_only(runner: Runner, outputs: Collection[str], jobs: int) -> None:
+    """With what they need. A failure does not stop the others.
+
+    CMake makes a project's own command wait for every library that its target links, which it seldom needs.
+    """
+    variables, rules = _precompile(runner, BUILD, jobs), runner.space.real(BUILD / "build.ninja").read_bytes()
+
+    def run(rules: bytes) -> None:
+        run_with_progress(runner, [*_command_for(runner.space, rules, outputs, jobs), "-k", "0"], variables)
+
+    if (eager := _WAITED_FOR.sub(lambda edge: edge[1] + _LIBRARY.sub(b"", edge[2]), rules)) != rules:
+        with suppress(CommandFailed):
+            return run(eager)
+    return run(rules)
 
 
 def run_with_progress(
