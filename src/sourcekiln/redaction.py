@@ -8,34 +8,34 @@ from collections.abc import Collection
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-_SCHEME = re.compile(r"\s*(?:\w+::)?[A-Za-z][\w+.-]*://")
-_SCP_LOGIN = re.compile(r"(?s)(?:[^/\\@:]{2,}:.*|[^/\\@:]+)@(?=(?:[\w.-]+|\[[\w:.]+\]):)")
+_SCHEME = r"\s*(?:\w+::)?[A-Za-z][\w+.-]*://"
+_SCP_LOGIN = r"(?s)(?:[^/\\@:]{2,}:.*|[^/\\@:]+)@(?=(?:[\w.-]+|\[[\w:.]+\]):)"
 _HOST = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d*)?(?=[/?#]|\Z)")
 _CERTAIN_HOST = re.compile(r"(?:(?:[\w-]+\.)+[^\W\d_]{2,}|\d+(?:\.\d+){3}|localhost|\[[\w:.%]+\])(:\d+)?([/?#]|\Z)")
 _QUERY_START = re.compile(r"[?#]|\Z")
 
-_URL_IN_TEXT = re.compile(r"\b[A-Za-z][\w+.-]{0,30}://(?:[^\s/:@]+:(?!\d+\b)[^\n@]{0,200}@)?\S*")
-_SCP_PASSWORD_IN_TEXT = re.compile(r"(?<![^\s'\"])[\w.-]+:(?!//)\S+@(?=[\w.-]+:)")
-_QUERY_IN_TEXT = re.compile(r"(?<=\S)\?[^\s'\"]*=[^\s'\"]*")
+_URL_IN_TEXT = r"\b[A-Za-z][\w+.-]{0,30}://(?:[^\s/:@]+:(?!\d+\b)[^\n@]{0,200}@)?\S*"
+_SCP_PASSWORD_IN_TEXT = r"(?<![^\s'\"])[\w.-]+:(?!//)\S+@(?=[\w.-]+:)"
+_QUERY_IN_TEXT = r"(?<=\S)\?[^\s'\"]*=[^\s'\"]*"
 _SHORTEST_SECRET = 3
 
-_PLAIN_WORD = re.compile(
+_PLAIN_WORD = (
     r"(?i:on|off|true|false|yes|no|auto|none|release|debug|relwithdebinfo|minsizerel)|\d{1,3}(\.\d{1,3}){0,3}"
     r"|/kiln(/[a-z]+)*|--(enable|disable|with|without)-[a-z-]+|-O\w|-g\d?|-[fW][a-z-]+|-std=[a-z+]+\d\d|-march=native"
 )
-_SECRET_NAME = re.compile(
+_SECRET_NAME = (
     r"(?i)(token|secret|password|passwd|passphrase|credential|cookie|bearer|signature|authorization|(api|access)key"
     r"|(^|[_-])(key|pass|pw|pwd|pin|pat|auth|sig))s?(_?\d+)?$"
 )
-_NAME_OF_A_LABEL = re.compile(r"(?i)(commit|sha\d*|md5|rev|revision|hash|version|build_?id|tag|branch|date|time)$")
-_NAMED_VALUE = re.compile(
+_NAME_OF_A_LABEL = r"(?i)(commit|sha\d*|md5|rev|revision|hash|version|build_?id|tag|branch|date|time)$"
+_NAMED_VALUE = (
     r"""(?<![\w-])(?=(?:([\w-]+)(?:=|: )|(--?[\w-]+|Bearer) )(?!Bearer )(?:\\?(['"])([^'"\\]+)|([^\s'",;&\\]+)))"""
 )
-_WORD = re.compile(r"""[^\s'",;:=&\\()]+""")
-_UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_TOKEN = re.compile(r"(?a)(?!.*\.\w{1,4}$)(?=.*([A-Za-z]\d+[A-Za-z]{2}|(?=[A-Za-z]*\d)[^\W_]{16}))[\w.+/~!@#%^*-]{10,}")
+_WORD = r"""[^\s'",;:=&\\()]+"""
+_UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_TOKEN = r"(?a)(?!.*\.\w{1,4}$)(?=.*([A-Za-z]\d+[A-Za-z]{2}|(?=[A-Za-z]*\d)[^\W_]{16}))[\w.+/~!@#%^*-]{10,}"
 """Digits among the letters, or a long run of both; and no file's name."""
-_PATH_OR_FLAG = re.compile(r"[/~$-]|\.\.?/|[A-Za-z]:[/\\]")
+_PATH_OR_FLAG = r"[/~$-]|\.\.?/|[A-Za-z]:[/\\]"
 _known: set[str] = set()
 """The secrets of the settings that this process has read."""
 
@@ -68,9 +68,9 @@ def _host_starts(rest: str) -> list[int]:
 
 def split_url(url: str) -> UrlPieces:
     """Never fails. A path has no secret pieces."""
-    scheme = _SCHEME.match(url)
+    scheme = re.match(_SCHEME, url)
     if not scheme:
-        login = _SCP_LOGIN.match(url)
+        login = re.match(_SCP_LOGIN, url)
         secret = login[0] if login and login[0] != "git@" else ""
         return UrlPieces("", secret, url[len(secret) :], "")
     rest = url[scheme.end() :]
@@ -89,7 +89,7 @@ def public_url(url: str) -> str:
 
 def escaped_url(url: str) -> str:
     """The URL as other programs need it: with the odd characters of its login escaped."""
-    scheme = _SCHEME.match(url)
+    scheme = re.match(_SCHEME, url)
     if not scheme or url.startswith("/", scheme.end()):
         return url
     rest = url[scheme.end() :]
@@ -121,38 +121,37 @@ def without_secrets(text: str, *urls: str) -> str:
         for word in sorted(_secret_words(url), key=len, reverse=True):
             if word not in public_url(url):
                 text = re.sub(rf"(?i)(?<![^\W_]){re.escape(word)}(?![^\W_])", "***", text)
-    text = _SCP_PASSWORD_IN_TEXT.sub("", _URL_IN_TEXT.sub(_public_in_text, text))
-    return _QUERY_IN_TEXT.sub("", text)
+    text = re.sub(_SCP_PASSWORD_IN_TEXT, "", re.sub(_URL_IN_TEXT, _public_in_text, text))
+    return re.sub(_QUERY_IN_TEXT, "", text)
 
 
 def has_credentials(text: str) -> bool:
-    return "://" in text and any(public_url(url) != url for url in _URL_IN_TEXT.findall(text))
+    return "://" in text and any(public_url(url) != url for url in re.findall(_URL_IN_TEXT, text))
 
 
 def is_plain(text: str) -> bool:
     """Whether it is made of switches, small numbers and the like, which have no room for a secret."""
-    return all(map(_PLAIN_WORD.fullmatch, text.split()))
+    return all(re.fullmatch(_PLAIN_WORD, word) for word in text.split())
 
 
 def _can_be_secret(value: str) -> bool:
-    return len(value) > _SHORTEST_SECRET and not (is_plain(value) or _PATH_OR_FLAG.match(value) or "://" in value)
+    return len(value) > _SHORTEST_SECRET and not (is_plain(value) or re.match(_PATH_OR_FLAG, value) or "://" in value)
 
 
 def secrets_in(name: str, text: str) -> set[str]:
     """The parts of a setting that its own name, a name inside it, or their shape gives away."""
-    found = {text} if _SECRET_NAME.search(name) else set()
-    for url in _URL_IN_TEXT.findall(text):
+    found = {text} if re.search(_SECRET_NAME, name) else set()
+    for url in re.findall(_URL_IN_TEXT, text):
         pieces = split_url(url.rstrip("'\"),;"))
         user, _, password = pieces.login.removesuffix("@").partition(":")
         found |= {password, unquote(password)} if password else secrets_in("", user)
         text = text.replace(url, pieces.query.lstrip("?"))
-    named = [(name, text), *((each[1] or each[2], each[4] or each[5]) for each in _NAMED_VALUE.finditer(text))]
-    found |= {value for inner, value in named[1:] if _SECRET_NAME.search(inner)}
+    named = [(name, text), *((each[1] or each[2], each[4] or each[5]) for each in re.finditer(_NAMED_VALUE, text))]
+    found |= {value for inner, value in named[1:] if re.search(_SECRET_NAME, inner)}
     found = found - {"Basic", "Bearer", "Token"} | set(re.findall(r"(?i)authorization: *(?:\w+ +)?([^\s\"']+)", text))
-    labels = {value for inner, value in named if _NAME_OF_A_LABEL.search(inner)}
-    found |= {
-        word for word in _WORD.findall(text) if (_TOKEN.fullmatch(word) or _UUID.fullmatch(word)) and word not in labels
-    }
+    labels = {value for inner, value in named if re.search(_NAME_OF_A_LABEL, inner)}
+    words = set(re.findall(_WORD, text)) - labels
+    found |= {word for word in words if re.fullmatch(_TOKEN, word) or re.fullmatch(_UUID, word)}
     return set(filter(_can_be_secret, found))
 
 

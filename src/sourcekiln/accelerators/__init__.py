@@ -5,7 +5,8 @@ Another package can add one as an entry point, named after its backend.
 
 from collections.abc import Collection
 from functools import cache
-from pkgutil import resolve_name
+from importlib import import_module
+from operator import attrgetter
 
 from sourcekiln.accelerators.protocol import Device
 from sourcekiln.errors import unknown_name
@@ -50,7 +51,8 @@ def in_order(names: Collection[str]) -> list[str]:
 
 def device_for(backend: str) -> Device:
     """With none of its settings chosen yet."""
-    kind: type[Device] = resolve_name(_BUILT_IN.get(backend) or _all()[require_backend(backend)])
+    module, _, name = (_BUILT_IN.get(backend) or _all()[require_backend(backend)]).partition(":")
+    kind: type[Device] = attrgetter(name)(import_module(module))
     return kind(backend)
 
 

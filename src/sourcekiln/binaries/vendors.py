@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 DRIVER = re.compile(r"lib(cuda|dxcore|nvcuvid|nvidia-.*)\.so(\.\d+)*")
-_TOOLKIT = re.compile(r"lib(cu(dart|blas|fft|rand|solver|sparse|dnn|pti)|npp|nv(rtc|JitLink|ToolsExt))[\w-]*\.so.*")
+_TOOLKIT = r"lib(cu(dart|blas|fft|rand|solver|sparse|dnn|pti)|npp|nv(rtc|JitLink|ToolsExt))[\w-]*\.so.*"
 OF_TORCH = re.compile(r"lib(torch(_(cpu|cuda|hip|xpu|python)\w*)?|c10(_\w+)?)\.so")
 SHARED_PACKAGES = "cuda-"
 """Begins the names of those that all recipes in a prefix must agree on."""
@@ -17,7 +17,7 @@ def is_a_drivers(library: str) -> bool:
 
 def is_a_toolkits(library: str) -> bool:
     """These open each other by name, so they must keep it."""
-    return bool(_TOOLKIT.fullmatch(library))
+    return bool(re.fullmatch(_TOOLKIT, library))
 
 
 def wheel_folders(library: str) -> list[str]:

@@ -9,10 +9,10 @@ from sourcekiln.commands.ninja import Rules
 from sourcekiln.model.recipe import BUILD
 from sourcekiln.model.workspace import Workspace
 
-_EDGE = re.compile(r"(?m)^build ((?:[^:$\n]|\$.)*): (\S+)(.*)((?:\n  .*)*)")
-_PLAIN = re.compile(r"\w+?_(COMPILER|LINKER)_|CMAKE_SYMLINK_")
-_ASKS_FOR_A_SIZE = re.compile(rb"""(?i)\bfile\s*\(\s*["\[=]*(SIZE\b|\$\{)|\bCALL\s+"?(file\b|\$\{)""")
-_INSTALLS_BY_CODE = re.compile(rb"""(?i:\binstall)\s*\(\s*("?(CODE|SCRIPT)\b|\$\{)|(PRE|POST)_INSTALL_SCRIPT""")
+_EDGE = r"(?m)^build ((?:[^:$\n]|\$.)*): (\S+)(.*)((?:\n  .*)*)"
+_PLAIN = r"\w+?_(COMPILER|LINKER)_|CMAKE_SYMLINK_"
+_ASKS_FOR_A_SIZE = rb"""(?i)\bfile\s*\(\s*["\[=]*(SIZE\b|\$\{)|\bCALL\s+"?(file\b|\$\{)"""
+_INSTALLS_BY_CODE = rb"""(?i:\binstall)\s*\(\s*("?(CODE|SCRIPT)\b|\$\{)|(PRE|POST)_INSTALL_SCRIPT"""
 
 
 def _names(text: str) -> list[str]:
@@ -25,8 +25,8 @@ def _projects_scripts(space: Workspace) -> list[Path]:
     return [space.on_this_machine(name) for name in read if not re.search(r"/share/cmake-\d", name)]
 
 
-def _any_has(scripts: Iterable[Path], pattern: re.Pattern[bytes]) -> bool:
-    return any(path.is_file() and pattern.search(path.read_bytes()) for path in set(scripts))
+def _any_has(scripts: Iterable[Path], pattern: bytes) -> bool:
+    return any(path.is_file() and re.search(pattern, path.read_bytes()) for path in set(scripts))
 
 
 def installs_by_code(space: Workspace) -> bool:
@@ -36,12 +36,12 @@ def installs_by_code(space: Workspace) -> bool:
 def rules_of(space: Workspace, looked_at: Iterable[Path]) -> tuple[Rules, bool] | None:
     """With whether configure may have used a file's size. None where a link or a module does more than Ninja knows."""
     rules, scripts = Rules(set(), set()), [path for path in looked_at if path.suffix in (".cmake", ".txt")]
-    for outputs, rule, _, variables in _EDGE.findall(files.text_of(space.real(BUILD / "build.ninja").read_bytes())):
+    for outputs, rule, _, variables in re.findall(_EDGE, files.text_of(space.real(BUILD / "build.ninja").read_bytes())):
         if re.search(r"_SCAN_|_DYNDEP_|^Fortran_", rule) or re.search(
             r"\n  (PRE_LINK|POST_BUILD) = (?!:$)", variables, re.M
         ):
             return None
-        if _PLAIN.match(rule):
+        if re.match(_PLAIN, rule):
             rules.plain.update(_names(outputs))
             if not (re.search("SYMLINK|STATIC_LIBRARY_LINKER", rule) or "\n  DEP_FILE = " in variables):
                 rules.unlisted.update(_names(outputs))

@@ -12,7 +12,7 @@ from sourcekiln.plan import Plan
 from sourcekiln.redaction import public_url
 from sourcekiln.sources.remade import is_makefile
 
-_DESCRIBES_A_BUILD = re.compile(r"(CMakeLists\.txt|\.cmake(\.in)?|meson\.build|\.wrap|setup\.py|configure)$")
+_DESCRIBES_A_BUILD = r"(CMakeLists\.txt|\.cmake(\.in)?|meson\.build|\.wrap|setup\.py|configure)$"
 _ASKING = (
     r"(?i)(?:(?:_Declare|_Populate|ExternalProject_Add|subproject|dependency|CPM\w+)\s*\(\s*(?:NAME\s+)?['\"]?"
     rf"|kiln: asked for |{re.escape(DOWNLOADS)}/)([\w+-]+(?:\.[\w+-]+)*)"
@@ -40,7 +40,7 @@ def require_asked_for(plan: Plan, source: Path, log: str) -> None:
     """After configure. A download that the project declares counts, also where these options have no use for it."""
     if not plan.downloads:
         return
-    names = [name for name in files.names_in(source) if _DESCRIBES_A_BUILD.search(name) or is_makefile(name)]
+    names = [name for name in files.names_in(source) if re.search(_DESCRIBES_A_BUILD, name) or is_makefile(name)]
     text = "\n".join((source / name).read_text(errors="replace") for name in names if (source / name).is_file())
     build = plan.build
     settings = [*plan.defines.values(), *build.env.values(), *build.configure_args, *build.before_configure]

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from sourcekiln import files
 from sourcekiln.accelerators.protocol import Device
 from sourcekiln.commands.ninja import Rules, Step
 from sourcekiln.commands.runner import Runner
-from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.errors import UsageError
 from sourcekiln.model.check import Check
 from sourcekiln.model.options import Options
@@ -20,6 +20,9 @@ from sourcekiln.plan import Plan
 from sourcekiln.platforms.protocol import Platform
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
+
+if TYPE_CHECKING:
+    from sourcekiln.commands.user_paths import UserPaths
 
 
 class BuildSystem(ABC):
@@ -89,7 +92,9 @@ class BuildSystem(ABC):
         """The workspace that its commands, the recipe's steps and `kiln shell` run in."""
         return space
 
-    def user_paths(self, space: Workspace, plan: Plan) -> UserPaths:
+    def user_paths(self, space: Workspace, plan: Plan) -> "UserPaths":
+        from sourcekiln.commands.user_paths import UserPaths
+
         return UserPaths(space, plan)
 
     def planned_steps(self, space: Workspace) -> list[Step] | None:

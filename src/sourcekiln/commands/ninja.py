@@ -16,13 +16,11 @@ from sourcekiln.commands.runner import CommandFailed, Runner
 from sourcekiln.model.recipe import BUILD
 from sourcekiln.model.workspace import SCRATCH, Workspace
 
-_PROGRESS = re.compile(r"\[(\d+)/(\d+)\] ")
-_PRECOMPILED_BY_GCC = re.compile(rb"(cmake_pch\w*|\.p/\S+)\.h\w*\.gch")
-_HIDES_ITS_MACROS = re.compile(
-    rb"(?m)^  FLAGS = (?!.*( -dD|-emit-pch|-fpch-instantiate-templates)).*-x ?c(\+\+)?-header"
-)
-_WAITED_FOR = re.compile(rb"(?m)^(build .*: CUSTOM_COMMAND .*\|\|)(.*)")
-_LIBRARY = re.compile(rb"(?<!\$) (?:\$.|[^\s$])+\.(?:a|so[.\d]*|dylib|lib|dll)(?!\S)")
+_PROGRESS = r"\[(\d+)/(\d+)\] "
+_PRECOMPILED_BY_GCC = rb"(cmake_pch\w*|\.p/\S+)\.h\w*\.gch"
+_HIDES_ITS_MACROS = rb"(?m)^  FLAGS = (?!.*( -dD|-emit-pch|-fpch-instantiate-templates)).*-x ?c(\+\+)?-header"
+_WAITED_FOR = rb"(?m)^(build .*: CUSTOM_COMMAND .*\|\|)(.*)"
+_LIBRARY = rb"(?<!\$) (?:\$.|[^\s$])+\.(?:a|so[.\d]*|dylib|lib|dll)(?!\S)"
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -81,8 +79,8 @@ def _precompile(runner: Runner, build: PurePosixPath, jobs: int | None) -> dict[
     space = runner.space
     rules = space.real(build / "build.ninja").read_bytes()
     storing = {"CCACHE_SLOPPINESS": f"{space.environment.get('CCACHE_SLOPPINESS', '')},pch_defines"}
-    if not (b".gch" in rules and _PRECOMPILED_BY_GCC.search(rules)):
-        return storing if b"-header" in rules and not _HIDES_ITS_MACROS.search(rules) else {}
+    if not (b".gch" in rules and re.search(_PRECOMPILED_BY_GCC, rules)):
+        return storing if b"-header" in rules and not re.search(_HIDES_ITS_MACROS, rules) else {}
     if build != BUILD or b"-MMD" in rules:  # that lists only some of the files
         return {}
     namespace = space.environment.get("CCACHE_NAMESPACE", "") + "precompiled"
@@ -106,7 +104,7 @@ def pending_steps(space: Workspace, build: PurePosixPath, *, as_commands: bool =
     command = space.command([space.program("ninja"), "-C", build, "-f", rules, "-n", *(["-v"] if as_commands else [])])
     listed = process.capture(command, cwd=space.real(BUILD), env=space.environment).stdout
     space.real(rules).unlink()
-    return [line[found.end() :] for line in files.text_of(listed).splitlines() if (found := _PROGRESS.match(line))]
+    return [line[found.end() :] for line in files.text_of(listed).splitlines() if (found := re.match(_PROGRESS, line))]
 
 
 def build(runner: Runner, folder: PurePosixPath, command: process.Arguments, jobs: int | None) -> None:
@@ -124,7 +122,7 @@ def build_only(runner: Runner, outputs: Collection[str], jobs: int) -> None:
     def run(rules: bytes) -> None:
         run_with_progress(runner, [*_command_for(runner.space, rules, outputs, jobs), "-k", "0"], variables)
 
-    if (eager := _WAITED_FOR.sub(lambda edge: edge[1] + _LIBRARY.sub(b"", edge[2]), rules)) != rules:
+    if (eager := re.sub(_WAITED_FOR, lambda edge: edge[1] + re.sub(_LIBRARY, b"", edge[2]), rules)) != rules:
         with suppress(CommandFailed):
             return run(eager)
     return run(rules)
@@ -138,7 +136,7 @@ def run_with_progress(
 
         def watch(line: str) -> None:
             nonlocal done, total, last
-            if step := _PROGRESS.match(line):
+            if step := re.match(_PROGRESS, line):
                 estimate.finish(line, (now := time.monotonic()) - last)
                 before, done, total, last = done, int(step[1]), int(step[2]), now
                 advance(done - before, total)

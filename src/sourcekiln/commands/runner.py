@@ -5,15 +5,18 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from sourcekiln import files, process, report
-from sourcekiln.commands.user_paths import UserPaths
 from sourcekiln.errors import KilnError
 from sourcekiln.model.recipe import BUILD
 from sourcekiln.model.workspace import Workspace
 from sourcekiln.redaction import masked, without_secrets
+
+if TYPE_CHECKING:
+    from sourcekiln.commands.user_paths import UserPaths
 
 _RUNNING = "running"
 """In a work tree: the session of the command that is at work there."""
@@ -34,7 +37,7 @@ class Runner(Struct, frozen=True):
     space: Workspace
     target: str
     stage: str
-    paths: UserPaths | None = None
+    paths: "UserPaths | None" = None
     """With these, what a person is shown names their own files. The log keeps the build's words."""
 
     @property

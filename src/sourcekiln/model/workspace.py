@@ -21,7 +21,7 @@ READ_FOLDERS = (SOURCE, DEPENDENCIES, PREBUILT, TOOLCHAIN)
 """What a build is given to read."""
 NAMED_FOLDERS = (*READ_FOLDERS, BUILD, PREFIX)
 """Those that a recipe or a compiler's command may name."""
-_FIXED_PATH = re.compile(rf"(?:(?<![\w./])|(?<=-[IL]))(?:{'|'.join(map(str, NAMED_FOLDERS))})(?![\w.-])")
+_FIXED_PATH = rf"(?:(?<![\w./])|(?<=-[IL]))(?:{'|'.join(map(str, NAMED_FOLDERS))})(?![\w.-])"
 
 
 def staged_prefix(work: Path) -> Path:
@@ -124,7 +124,7 @@ class Workspace(Struct, frozen=True):
 
     def expand(self, text: str) -> str:
         """With the fixed paths that stand anywhere in it translated."""
-        return _FIXED_PATH.sub(lambda found: self.seen(PurePosixPath(found[0])), text)
+        return re.sub(_FIXED_PATH, lambda found: self.seen(PurePosixPath(found[0])), text)
 
     def moved_paths(self) -> dict[str, PurePosixPath]:
         """The folders that a build does not see at their fixed paths, each with that path."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from sourcekiln.errors import KilnError, first_few
 from sourcekiln.model.manifest import Manifest, damaged_files, manifest_path, read_manifest_file
 from sourcekiln.model.workspace import Workspace, staged_prefix
 from sourcekiln.pipeline import preflight, source_tree
+from sourcekiln.pipeline.currency import why_not_installed
 from sourcekiln.pipeline.stages import STAGES, Work, up_to
 from sourcekiln.pipeline.workspaces import workspace_of
 from sourcekiln.plan import Plan, Stage
@@ -88,6 +89,34 @@ def holding(session: Session, plan: Plan, ran: Ran | None = None, opening: Openi
             held.enter_context(files.locked(session.store.home, member.work))
             end_orphans(member.work, member.root)
         yield Trees(session, plan, ran or Ran(plan), opening)
+
+
+def bring_up(session: Session, plan: Plan, goal: Literal["fetch"] | Stage, *, install_follows: bool) -> list[str]:
+    """To a goal short of the install. Returns the steps that it took."""
+    ran = Ran(plan)
+    if install_follows and _has_nothing_to_compile(session, plan, ran):
+        return ran.steps
+    if goal == "fetch":
+        if any(member.folders for member in plan.stack()):
+            with holding(session, plan, ran) as trees:
+                trees.take_snapshots()
+        for member in plan.stack():
+            fetch(session, member, ran)
+    elif work_tree.why_stale(plan, goal):
+        with holding(session, plan, ran) as trees:
+            trees.bring_up(goal)
+    return ran.steps
+
+
+def _has_nothing_to_compile(session: Session, plan: Plan, ran: Ran) -> bool:
+    """Whether `install` can do without sources, because the build is here or in the binary cache."""
+    missing, cache = [each for each in plan.stack() if work_tree.why_stale(each, "install")], open_cache(session)
+    if not missing or (cache and not why_not_installed(session, plan)):
+        return True
+    if not (cache or all(map(has_a_neighbour, missing))):
+        return False
+    with holding(session, plan, ran) as trees:
+        return all(map(trees.can_take, missing))
 
 
 class Trees:

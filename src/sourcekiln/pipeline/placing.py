@@ -1,48 +1,37 @@
-"""The second half of the install stage: from the work trees into the prefix, and into the user's Python."""
-
-from msgspec.structs import replace
+"""The second half of the install stage: from the work trees into the prefix."""
 
 from sourcekiln import files, report, work_tree
 from sourcekiln.errors import first_few
 from sourcekiln.hashes import KnownHashes
-from sourcekiln.install.prefix import Staged, put_in_place, was_interrupted
+from sourcekiln.install.prefix import Staged, put_in_place
 from sourcekiln.install.spoilt_prefix import REMEDY, padded_c_programs
 from sourcekiln.model.manifest import (
     broken_dependencies,
-    compare,
-    manifest_path,
     read_manifest,
-    read_manifest_file,
     read_manifests,
 )
 from sourcekiln.model.workspace import staged_prefix
-from sourcekiln.outputs.bindings import install_bindings
-from sourcekiln.pipeline.building import staged_manifest
+from sourcekiln.pipeline.building import Opening, Ran, holding, staged_manifest
+from sourcekiln.pipeline.currency import why_not_installed
+from sourcekiln.pipeline.workspaces import workspace_of
 from sourcekiln.plan import Plan, differences, summarise
 from sourcekiln.planning.session import LAST_PREFIX, Session
 from sourcekiln.proof import trust
-from sourcekiln.toolchain import machine_files
 
 
-def why_not_installed(session: Session, plan: Plan, hashes: KnownHashes | None = None) -> list[str]:
-    """Nothing, if the prefix holds this plan's install, whole."""
-    prefix, hashes = plan.prefix, hashes or KnownHashes(plan.home, plan.prefix)
-    for member in reversed(plan.stack()):
-        manifest = read_manifest(prefix, member.recipe.name)
-        if not manifest:
-            return [f"{member.name} is not in the prefix"]
-        if changes := differences(manifest.inputs, member.inputs["install"]):
-            return changes
-        if changes := machine_files.changes(member.home, manifest.machine_files):
-            return changes
-        if differing := [name for names in compare(prefix, manifest, hashes) for name in names]:
-            return [f"missing or changed in the prefix: {first_few(differing)}"]
-        if session.options.get("trusted_keys") and not trust.is_vouched(member.home, prefix, manifest):
-            return [f"{member.name} is not known to be built here or signed by a trusted key"]
-    return ["the last install was interrupted"] if was_interrupted(prefix) else []
+def stage_and_place(session: Session, plan: Plan, hashes: KnownHashes, opening: Opening | None) -> list[str]:
+    """Returns the steps that it took."""
+    ran = Ran(plan)
+    with holding(session, plan, ran, opening or workspace_of) as trees:
+        if why_not_installed(session, plan, hashes):  # unless another run did it while this one waited
+            trees.stage()
+            _place(plan, hashes)
+            if "install" not in ran.steps:
+                ran.add(plan, "install")
+    return ran.steps
 
 
-def place(plan: Plan, hashes: KnownHashes) -> None:
+def _place(plan: Plan, hashes: KnownHashes) -> None:
     staged = [(staged_manifest(member), staged_prefix(member.work)) for member in plan.stack()]
     earlier = [read_manifest(plan.prefix, manifest.recipe) for manifest, _ in staged]
     work_tree.mark_proven(plan, "")
@@ -65,18 +54,3 @@ def _mention_paths(staged: Staged) -> None:
             report.note(f"these files of {manifest.target} name a folder that only the build had: {named}")
         if padded := first_few(padded_c_programs(folder, manifest)):
             report.note(f"slashes pad the prefix to 320 bytes in {padded}; if that is too long for it, {REMEDY}")
-
-
-def place_bindings(session: Session, plan: Plan) -> bool:
-    """Returns whether there was anything to do."""
-    if not plan.python:
-        return False
-    path = manifest_path(plan.prefix, plan.recipe.name)
-    manifest = read_manifest_file(path)
-    is_new = install_bindings(session.store, session.pins, session.machine, plan.prefix, manifest, plan.python)
-    if manifest.request != plan.request:  # one build serves many interpreters; smoke checks the latest
-        was_vouched = trust.is_vouched(plan.home, plan.prefix, manifest)
-        files.write_atomically(path, (manifest := replace(manifest, request=plan.request)).encode())
-        if was_vouched:
-            trust.vouch(plan.home, plan.prefix, manifest)
-    return is_new

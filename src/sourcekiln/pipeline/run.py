@@ -1,15 +1,14 @@
-"""Advancing a plan to a goal."""
+"""Advancing a plan to a goal. It imports what each step needs, to keep an idle run quick."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from sourcekiln import work_tree
-from sourcekiln.caches.binary_cache import open_cache
 from sourcekiln.hashes import KnownHashes
-from sourcekiln.pipeline.building import Opening, Ran, fetch, has_a_neighbour, holding
-from sourcekiln.pipeline.placing import place, place_bindings, why_not_installed
-from sourcekiln.pipeline.workspaces import workspace_of
+from sourcekiln.pipeline.currency import why_not_installed
 from sourcekiln.plan import Plan, Stage
 from sourcekiln.planning.session import Session
+
+if TYPE_CHECKING:
+    from sourcekiln.pipeline.building import Opening
 
 Goal = Literal["fetch"] | Stage
 
@@ -18,45 +17,29 @@ def advance(session: Session, plan: Plan, goal: Goal, *, install_follows: bool =
     """Returns the steps that it took. On the way to an install that needs no compiling, there are none to take."""
     if goal == "install":
         return install(session, plan)
-    ran = Ran(plan)
-    if install_follows and _has_nothing_to_compile(session, plan, ran):
-        return ran.steps
-    if goal == "fetch":
-        if any(member.folders for member in plan.stack()):
-            with holding(session, plan, ran) as trees:
-                trees.take_snapshots()
-        for member in plan.stack():
-            fetch(session, member, ran)
-    elif work_tree.why_stale(plan, goal):
-        with holding(session, plan, ran) as trees:
-            trees.bring_up(goal)
-    return ran.steps
+    from sourcekiln.pipeline.building import bring_up
+
+    return bring_up(session, plan, goal, install_follows=install_follows)
 
 
-def _has_nothing_to_compile(session: Session, plan: Plan, ran: Ran) -> bool:
-    """Whether `install` can do without sources, because the build is here or in the binary cache."""
-    missing, cache = [each for each in plan.stack() if work_tree.why_stale(each, "install")], open_cache(session)
-    if not missing or (cache and not why_not_installed(session, plan)):
-        return True
-    if not (cache or all(map(has_a_neighbour, missing))):
-        return False
-    with holding(session, plan, ran) as trees:
-        return all(map(trees.can_take, missing))
+def install(session: Session, plan: Plan, opening: "Opening | None" = None) -> list[str]:
+    steps, hashes, cache = [], KnownHashes(plan.home, plan.prefix), None
+    if session.options.get("binary_cache"):
+        from sourcekiln.caches.binary_cache import open_cache
 
-
-def install(session: Session, plan: Plan, opening: Opening = workspace_of) -> list[str]:
-    ran, hashes, cache = Ran(plan), KnownHashes(plan.home, plan.prefix), open_cache(session)
+        cache = open_cache(session)
     if why_not_installed(session, plan, hashes):
-        with holding(session, plan, ran, opening) as trees:
-            if why_not_installed(session, plan, hashes):  # unless another run did it while this one waited
-                trees.stage()
-                place(plan, hashes)
-                if "install" not in ran.steps:
-                    ran.add(plan, "install")
+        from sourcekiln.pipeline.placing import stage_and_place
+
+        steps += stage_and_place(session, plan, hashes, opening)
     hashes.save()
     if cache and not cache.is_proven(plan):
+        from sourcekiln.pipeline.building import holding
+
         with holding(session, plan):
             cache.prove_and_keep(plan)
-    if place_bindings(session, plan):
-        ran.add(plan, "bindings")
-    return ran.steps
+    if plan.python:
+        from sourcekiln.pipeline.into_python import place_bindings
+
+        steps += ["bindings"] if place_bindings(session, plan) else []
+    return steps

@@ -2,7 +2,6 @@
 
 from sourcekiln.model.options import Options
 from sourcekiln.model.target import Target
-from sourcekiln.pipeline.building import preflight_all
 from sourcekiln.plan import Plan
 from sourcekiln.planning.planner import make_plan
 from sourcekiln.planning.session import Session
@@ -17,6 +16,8 @@ def tried_plan(session: Session, target: Target, given: Options) -> Plan:
         return plan
     if not all(session.store.in_reach(conda.blob_of(session.store, each)) for each in helpers):
         return plan  # the binary cache may do without it, and otherwise `fetch` says what is missing
+    from sourcekiln.pipeline.building import preflight_all
+
     preflight_all(session, plan)
     conda.install(session.store, helpers)
     return make_plan(session, target, given)

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from sourcekiln.model.manifest import read_manifest
-from sourcekiln.pipeline.building import holding
-from sourcekiln.pipeline.placing import why_not_installed
+from sourcekiln.pipeline.currency import why_not_installed
 from sourcekiln.plan import Plan
 from sourcekiln.planning.planner import with_inputs
 from sourcekiln.planning.session import Session
@@ -40,5 +39,7 @@ def to_install(session: Session, plan: Plan) -> Plan:
         return plan
     if not why_not_installed(session, installed := as_installed(session, plan)):
         return installed
+    from sourcekiln.pipeline.building import holding
+
     with holding(session, plan) as trees:
         return _chosen(session, plan, trees.can_take)

@@ -4,10 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
-from sourcekiln import work_tree
-from sourcekiln.commands.runner import CommandFailed
 from sourcekiln.model.workspace import Workspace
-from sourcekiln.pipeline import source_tree
 from sourcekiln.plan import Plan, Stage
 from sourcekiln.planning.session import Session
 
@@ -33,11 +30,14 @@ class Described(NamedTuple):
 
 
 def _patch(work: Work) -> str:
+    from sourcekiln.pipeline import source_tree
+
     source_tree.lay_out(work.session.store, work.plan)
     return ""
 
 
 def _configure(work: Work) -> str:
+    from sourcekiln import work_tree
     from sourcekiln.pipeline import compiling
 
     if not work_tree.has_pristine_source(work.plan):
@@ -50,7 +50,9 @@ def _configure(work: Work) -> str:
 
 
 def _build(work: Work) -> str:
+    from sourcekiln import work_tree
     from sourcekiln.caches.remote_compiles import remote_ccache, with_other_machines
+    from sourcekiln.commands.runner import CommandFailed
     from sourcekiln.pipeline import compiling
 
     try:
@@ -65,6 +67,7 @@ def _build(work: Work) -> str:
 
 
 def _install(work: Work) -> str:
+    from sourcekiln import work_tree
     from sourcekiln.pipeline.staging import stage_install
 
     jobs = 1 if work.budget and work.budget.members > 1 else work.jobs

@@ -7,9 +7,7 @@ from contextlib import contextmanager
 
 from sourcekiln.errors import KilnError
 
-_FLAG = re.compile(
-    r"(?:(?:pass|use|add) )?(?<![\w`-])(?:--version (\d[\w.]*\w)|-o ([\w-]+)=([\w,+-]+)|-D ?(\w+)=([\w.+-]*\w))"
-)
+_FLAG = r"(?:(?:pass|use|add) )?(?<![\w`-])(?:--version (\d[\w.]*\w)|-o ([\w-]+)=([\w,+-]+)|-D ?(\w+)=([\w.+-]*\w))"
 
 
 @contextmanager
@@ -25,5 +23,5 @@ def advising_for(recipe: str | None) -> Iterator[None]:
         yield
     except KilnError as error:
         if recipe:
-            error.remedy = _FLAG.sub(as_setting, error.remedy)
+            error.remedy = re.sub(_FLAG, as_setting, error.remedy)
         raise

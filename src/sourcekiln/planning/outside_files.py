@@ -11,7 +11,7 @@ from sourcekiln.plan import Inputs, Plan
 from sourcekiln.settings.toml_recipe import CommandStep
 from sourcekiln.store.tree import Listing, tree_hash
 
-_PATH = re.compile(r"""(?:^|(?<=[\s;,:="'@]))(-I|-L|-isystem ?|-include ?|-T)?(/[^\s;,:"']+)""")
+_PATH = r"""(?:^|(?<=[\s;,:="'@]))(-I|-L|-isystem ?|-include ?|-T)?(/[^\s;,:"']+)"""
 _MACHINES_OWN = ("/usr", "/opt", "/lib", "/lib64", "/dev", "/proc", "/sys", "/run", "/var/log", "/var/run", str(ROOT))
 
 
@@ -25,7 +25,7 @@ def _texts(plan: Plan) -> Iterator[str]:
 def _named(plan: Plan) -> Iterator[Path]:
     """A folder counts only where it is plainly read: it could as well be where the program keeps its data."""
     for text in _texts(plan):
-        for flag, name in [*([("", text)] if os.path.isabs(text) else []), *_PATH.findall(text)]:  # noqa: PTH117
+        for flag, name in [*([("", text)] if os.path.isabs(text) else []), *re.findall(_PATH, text)]:  # noqa: PTH117
             is_projects = plan.project in Path(name).parents
             if os.path.isfile(name) or ((flag or is_projects) and os.path.isdir(name)):  # noqa: PTH112, PTH113
                 yield Path(name)

@@ -3,14 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec.structs import replace
 
 from sourcekiln.checks.launching import Launcher, Unable
-from sourcekiln.checks.run_paths import check_run_paths
 from sourcekiln.errors import KilnError
-from sourcekiln.install.bundling import Bundler
 from sourcekiln.model.check import Check
 from sourcekiln.model.lock import Package
 from sourcekiln.model.manifest import Manifest
@@ -23,6 +21,9 @@ from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
 from sourcekiln.toolchain import machine
 from sourcekiln.toolchain.packages import merged_specs, select_packages
+
+if TYPE_CHECKING:
+    from sourcekiln.install.bundling import Bundler
 
 CROSS_BUILDER = "linux-64"
 Specs = tuple[tuple[str, ...], tuple[str, ...]]
@@ -122,7 +123,7 @@ class Platform:
     def require_own_code(self, target: str, prefix: Path) -> None:
         """Refuse staged files that would not run on it."""
 
-    def bundle(self, target: str, space: Workspace, bundler: Bundler, device_folders: Sequence[Path]) -> None:
+    def bundle(self, target: str, space: Workspace, bundler: "Bundler", device_folders: Sequence[Path]) -> None:
         """What it needs besides run paths, once everything is staged."""
 
     def package_scripts(self, stack: Sequence[Manifest]) -> dict[str, str]:
@@ -135,6 +136,8 @@ class Platform:
         self, prefix: Path, manifest: Manifest, shipped: Collection[str], *, stands_alone: bool
     ) -> Check | None:
         """Whether the binaries find their libraries. `shipped` has the names of all the files in the prefix."""
+        from sourcekiln.checks.run_paths import check_run_paths
+
         if not (stands_alone or self.runs_here()):
             return None
         own = [prefix / name for name, record in manifest.files.items() if not record.bundled]

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from sourcekiln import Draft, is_on
 from sourcekiln.recipes.switches import is_feature
 
-_CMAKES_OWN = re.compile(
+_CMAKES_OWN = (
     r"BUILD_SHARED_LIBS|CMAKE_(POSITION_INDEPENDENT_CODE|INTERPROCEDURAL_OPTIMIZATION)"
     r"|CMAKE_(C|CXX|CUDA|EXE_LINKER|SHARED_LINKER|MODULE_LINKER)_FLAGS(_[A-Z]+)?|CMAKE_(C|CXX|CUDA)_STANDARD"
 )
@@ -32,7 +32,7 @@ def adapt_python(draft: Draft, switches: str, places: str) -> None:
 def keep_only(draft: Draft, project: str, known: Collection[str]) -> None:
     """Configure refuses a definition that the project never reads, and a feature that it cannot give."""
     for name, value in list(draft.defines.items()):
-        if name in known or _CMAKES_OWN.fullmatch(name):
+        if name in known or re.fullmatch(_CMAKES_OWN, name):
             continue
         if is_feature(name) and not is_on(value):
             draft.drop(name, f"it is off here anyway, or this version of {project} has no such switch")

@@ -6,9 +6,9 @@ from functools import cmp_to_key
 from itertools import zip_longest
 from typing import NamedTuple
 
-_COMPONENT = re.compile(r"\.orig-([A-Za-z0-9-]+)\.tar\.\w+$")
-_PACKAGING = re.compile(r"\.(debian\.tar\.\w+|diff\.gz)$")
-_CONTENT = re.compile(r"\.(tar\.\w+|diff\.gz|u?deb)$")
+_COMPONENT = r"\.orig-([A-Za-z0-9-]+)\.tar\.\w+$"
+_PACKAGING = r"\.(debian\.tar\.\w+|diff\.gz)$"
+_CONTENT = r"\.(tar\.\w+|diff\.gz|u?deb)$"
 
 
 class Release(NamedTuple):
@@ -24,16 +24,16 @@ class Release(NamedTuple):
 
 def component_of(file: str) -> str | None:
     """The folder that an extra upstream archive is unpacked into."""
-    found = _COMPONENT.search(file)
+    found = re.search(_COMPONENT, file)
     return found[1] if found else None
 
 
 def is_packaging(file: str) -> bool:
-    return bool(_PACKAGING.search(file))
+    return bool(re.search(_PACKAGING, file))
 
 
 def is_content(file: str) -> bool:
-    return bool(_CONTENT.search(file))
+    return bool(re.search(_CONTENT, file))
 
 
 def releases(listing: bytes, package: str) -> Iterator[Release]:

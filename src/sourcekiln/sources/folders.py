@@ -21,8 +21,9 @@ from sourcekiln.store.tree import Listing, link_record
 MOST_FILES = 1_000_000
 _NEVER_SOURCE = {".git", ".hg", ".svn", ".nox", "__pycache__"}
 _MARKS_OF_OUTPUT = ("pyvenv.cfg", "CMakeCache.txt", "meson-private", "share/kiln", ".kiln-arriving")
-_WRITTEN_BY_US = re.compile(
-    r"kiln\.gdb|.*-(linux|osx|win)-(64|aarch64|arm64)-[0-9a-f]{8}(-smoke)?\.(tar\.gz|zip)(\.sig)?|.*\.k[0-9a-f]{8}-.*\.whl"
+_WRITTEN_BY_US = (
+    r"kiln\.gdb|.*-(linux|osx|win)-(64|aarch64|arm64)-[0-9a-f]{8}(-smoke)?\.(tar\.gz|zip)(\.sig)?"
+    r"|.*\.k[0-9a-f]{8}-.*\.whl"
 )
 Found = Iterator[tuple[str, os.stat_result]]
 
@@ -76,7 +77,7 @@ class _Walk:
                 yield from self.files(entry.path, f"{start}{name}/", below, only_tracked=only_tracked)
             elif (status.st_dev, status.st_ino) in self._own_output:
                 continue
-            elif not (only_tracked or _WRITTEN_BY_US.fullmatch(name)) or entry.path in self._tracked():
+            elif not (only_tracked or re.fullmatch(_WRITTEN_BY_US, name)) or entry.path in self._tracked():
                 yield start + name, status
 
     def _leads_outside(self, link: str, start: str) -> Path | None:

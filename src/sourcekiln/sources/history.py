@@ -17,7 +17,7 @@ _BUILD_FILES = (
     "setup.py",
     "pyproject.toml",
 )
-_ASKS_GIT = re.compile(
+_ASKS_GIT = (
     rb"(?i)git\S{0,20}\s+(describe|rev-parse|rev-list)|git_describe|export-subst|vcs_tag|git-version-gen"
     rb"|setuptools.scm|hatch-vcs|versioneer"
 )
@@ -25,7 +25,7 @@ _ASKS_GIT = re.compile(
 
 def note_missing_history(tree: Path, name: str) -> None:
     for file in (file for pattern in _BUILD_FILES for file in sorted(tree.glob(pattern))):
-        if file.is_file() and not file.is_symlink() and _ASKS_GIT.search(file.read_bytes()):
+        if file.is_file() and not file.is_symlink() and re.search(_ASKS_GIT, file.read_bytes()):
             report.note(
                 f"{file.relative_to(tree).as_posix()} of {name} expects git's history, and a git source has none: "
                 "`git describe` finds nothing, and export-subst is not applied.\n"

@@ -10,7 +10,6 @@ from sourcekiln.errors import UsageError, unknown_name
 from sourcekiln.model.lock import MergePin
 from sourcekiln.model.pinned import PinnedPart, PinnedPull
 from sourcekiln.model.source import Git, Part, Pull, Url
-from sourcekiln.sources.assemble import assemble
 from sourcekiln.sources.origins import blob_of, confirm, describe, pin_part
 from sourcekiln.store.blobs import Store
 from sourcekiln.store.pins import Pins
@@ -70,6 +69,8 @@ def _pin_with_pulls(store: Store, pins: Pins, part: Part, pulls: list[Pull]) -> 
 
 
 def _merge(store: Store, pinned: PinnedPart, name: str, inputs: str) -> MergePin:
+    from sourcekiln.sources.assemble import assemble
+
     with store.scratch() as tree:
         assemble(store, [pinned], [], tree)
         return MergePin(name, inputs, tree_hash(list_folder(tree / pinned.part.destination)))

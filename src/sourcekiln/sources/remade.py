@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from fnmatch import filter as matching
 
-_MAKEFILE = re.compile(r"(?i)(gnu)?makefile.*|.*\.(mk|mak|make|am|rules|dep|deps)|make\..*|\.depend")
-_ASSIGNMENT = re.compile(r"(?m)^ *(?:(?:export|override) +)*([\w.-]+)\s*[:+?]*=(.*)")
-_RULE = re.compile(r"(?m)^(?![\t#])((?:\$[({][^(){}\n]*[)}]|[^:=#\n])+?)&?::?(?![:=])([^;#\n]*)")
-_REFERENCE = re.compile(r"\$[({]([^(){}$]*)[)}]")
-_SUFFIX_RULE = re.compile(r"(\.\w+)(\.\w+)?")
-_COMPARES_TIMES = re.compile(r"getmtime|(?i:st_mtime)|\bnewer(_group)?\(")
+_MAKEFILE = r"(?i)(gnu)?makefile.*|.*\.(mk|mak|make|am|rules|dep|deps)|make\..*|\.depend"
+_ASSIGNMENT = r"(?m)^ *(?:(?:export|override) +)*([\w.-]+)\s*[:+?]*=(.*)"
+_RULE = r"(?m)^(?![\t#])((?:\$[({][^(){}\n]*[)}]|[^:=#\n])+?)&?::?(?![:=])([^;#\n]*)"
+_REFERENCE = r"\$[({]([^(){}$]*)[)}]"
+_SUFFIX_RULE = r"(\.\w+)(\.\w+)?"
+_COMPARES_TIMES = r"getmtime|(?i:st_mtime)|\bnewer(_group)?\("
 _DEEPEST, _LONGEST = 12, 200_000
 _ANYTHING = "*"
 _WELL_KNOWN = """\
@@ -26,7 +26,7 @@ configure aclocal.m4 config.h.in: configure.ac configure.in *.m4
 
 
 def is_makefile(name: str) -> bool:
-    return bool(_MAKEFILE.fullmatch(name.rpartition("/")[2]))
+    return bool(re.fullmatch(_MAKEFILE, name.rpartition("/")[2]))
 
 
 def remade_from(names: Collection[str], read: Callable[[str], str]) -> dict[str, set[str]]:
@@ -37,7 +37,7 @@ def remade_from(names: Collection[str], read: Callable[[str], str]) -> dict[str,
     text = re.sub(r"\\\r?\n", " ", "\n".join([*(read(name) for name in sorted(names) if is_makefile(name))]))
     text = re.sub(r"(?m)^(@\w+_(TRUE|FALSE)@)+", "", text)
     for script in map(read, paths.get("setup.py", ())):
-        if _COMPARES_TIMES.search(script):
+        if re.search(_COMPARES_TIMES, script):
             named = " ".join(re.findall(r"""([\w.+-]+\.\w+)["']""", script))
             text += f"\n{named}: {named}\n"
     found: dict[str, set[str]] = {}
@@ -82,17 +82,17 @@ def remade_from(names: Collection[str], read: Callable[[str], str]) -> dict[str,
 
 def _rules(text: str) -> Iterator[tuple[set[str], set[str]]]:
     variables: dict[str, set[str]] = {}
-    for name, value in _ASSIGNMENT.findall(text):
+    for name, value in re.findall(_ASSIGNMENT, text):
         variables.setdefault(name, set()).add(value.partition("#")[0].strip())
     expand = _Expander({name: " ".join(sorted(values)) for name, values in variables.items()})
-    for left, right in set(_RULE.findall(text)):
+    for left, right in set(re.findall(_RULE, text)):
         targets = expand.words(left) - {_ANYTHING}
         needs = expand.words(right.replace(":", " ").partition("|")[0])
         if re.search(r"%.*:", right):  # a static pattern rule
             needs = {word.replace("%", "*") for word in needs}
         if needs:
             yield targets, needs
-        elif suffixes := _SUFFIX_RULE.fullmatch(left.strip()):
+        elif suffixes := re.fullmatch(_SUFFIX_RULE, left.strip()):
             yield {f"%{suffixes[2] or ''}"}, {f"%{suffixes[1]}"}
 
 
@@ -110,7 +110,7 @@ class _Expander:
         for _ in range(_DEEPEST):
             if len(text) > _LONGEST:
                 return _ANYTHING
-            text = _REFERENCE.sub(lambda found: self._reference(found[1]), text)
+            text = re.sub(_REFERENCE, lambda found: self._reference(found[1]), text)
         return text
 
     def _variable(self, name: str) -> str:

@@ -1,6 +1,6 @@
 """A folder that a team shares: on this machine, on a web server, or wherever fsspec reaches."""
 
-import secrets
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,7 +53,7 @@ class SharedFolder:
     def put(self, file: Path, name: str) -> None:
         """A reader sees all of it or nothing."""
         with self._open(name) as (system, path):
-            arriving = f"{path}.{secrets.token_hex(8)}.tmp"
+            arriving = f"{path}.{os.urandom(8).hex()}.tmp"
             system.makedirs(path.rpartition("/")[0], exist_ok=True)
             try:
                 system.put_file(str(file), arriving)

@@ -12,7 +12,7 @@ from sourcekiln.errors import KilnError, UsageError, first_few
 from sourcekiln.model.check import Check
 from sourcekiln.model.options import Flags
 from sourcekiln.model.target import Target
-from sourcekiln.pipeline.placing import why_not_installed
+from sourcekiln.pipeline.currency import why_not_installed
 from sourcekiln.pipeline.sandbox_trial import tried_plan
 from sourcekiln.plan import Plan
 from sourcekiln.planning.session import Session

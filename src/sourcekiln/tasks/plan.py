@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sourcekiln import work_tree
 from sourcekiln.accelerators import every_kind
-from sourcekiln.pipeline.placing import why_not_installed
+from sourcekiln.pipeline.currency import why_not_installed
 from sourcekiln.pipeline.preflight import is_fetched
 from sourcekiln.pipeline.stages import up_to
 from sourcekiln.plan import Plan, summarise

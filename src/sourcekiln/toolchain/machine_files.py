@@ -16,10 +16,10 @@ from sourcekiln.hashes import KnownHashes
 from sourcekiln.model.recipe import ROOT
 from sourcekiln.model.workspace import Workspace
 
-_NAMED = re.compile(
+_NAMED = (
     r"""(?:^|(?<=[\s,="'@]))(-I ?|-isystem ?|-idirafter ?|-iquote ?|-L ?|-include|-T)?(?:"(/[^"]+)"|(/[^\s,;"']+))"""
 )
-_LIBRARY = re.compile(r"(?<!\S)-l(\S+)")
+_LIBRARY = r"(?<!\S)-l(\S+)"
 _ALWAYS_LINKED = ("c", "m", "stdc++", "gcc")
 _NO_FILES = ("/dev", "/proc", "/sys", "/run")
 _ABSENT = "absent"
@@ -31,8 +31,8 @@ def named_by(space: Workspace, home: Path, commands: Iterable[str], included: It
     paths, linked = {*headers, *included}, {*_ALWAYS_LINKED}
     named: set[tuple[str, str, str]] = set()
     for command in commands:
-        named.update(_NAMED.findall(command))
-        linked.update(_LIBRARY.findall(command))
+        named.update(re.findall(_NAMED, command))
+        linked.update(re.findall(_LIBRARY, command))
     for flag, quoted, plain in named:
         if flag.startswith("-L"):
             libraries.append(quoted or plain)

@@ -1,5 +1,6 @@
 """Which conda-forge packages a build gets: from a shipped lock if one has them, else from kiln.lock."""
 
+import ast
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -59,8 +60,9 @@ def _own_tables(lock: Path) -> list[str]:
 
 @cache
 def _own_pool(table: str) -> Pool:
-    # tomllib reads literal strings several times faster, and our locks have no escapes.
-    return msgspec.toml.decode(table.replace('"', "'"), type=Pool)
+    # Our locks hold only strings and lists of them, which Python reads many times faster than tomllib does.
+    fields = re.split(r"(?m)^(\w+) = ", table)[1:]
+    return msgspec.convert(dict(zip(fields[::2], map(ast.literal_eval, fields[1::2]), strict=True)), Pool)
 
 
 def forget_shipped_locks() -> None:
