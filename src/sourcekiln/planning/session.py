@@ -42,7 +42,7 @@ class Memory(Struct):
     """Each knows whether it has stopped answering."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Session:
     """A task that needs other settings makes another session, with `dataclasses.replace`."""
 

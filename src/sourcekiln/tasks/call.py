@@ -60,7 +60,7 @@ class Checked(Outcome, frozen=True):
         return failure_of(self.target, self.checks)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Call:
     """One target of one command line. The tasks in a chain share it, and so share its plan."""
 

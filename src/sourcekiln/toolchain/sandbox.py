@@ -3,10 +3,13 @@
 import os
 import shutil
 import sys
+import threading
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from sourcekiln import files, process
+from sourcekiln.errors import KilnError
 from sourcekiln.model.recipe import BUILD, DEPENDENCIES, ROOT, TOOLCHAIN
 from sourcekiln.toolchain.conda import own_triple
 from sourcekiln.toolchain.wrappers import WRAPPERS
@@ -23,11 +26,27 @@ _WITH_NETWORK = (
 
 
 _NAMESPACES = ("--unshare-all", "--die-with-parent", "--hostname", "kiln", "--proc", "/proc", "--dev", "/dev")
+_trying = threading.Lock()
+
+
+def obstacle(bwrap: Path | None = None) -> str | None:
+    """Why this machine cannot make a sandbox. Until bubblewrap is downloaded, `unshare` can give a hint."""
+    with _trying:
+        return _tried(bwrap)
+
+
+def try_meanwhile(bwrap: Path) -> None:
+    """The kernel takes as long to make the namespaces as we take to plan."""
+
+    def attempt() -> None:
+        with suppress(KilnError, OSError):  # whoever asks for the answer meets it again
+            obstacle(bwrap)
+
+    threading.Thread(target=attempt).start()
 
 
 @cache
-def obstacle(bwrap: Path | None = None) -> str | None:
-    """Why this machine cannot make a sandbox. Until bubblewrap is downloaded, `unshare` can give a hint."""
+def _tried(bwrap: Path | None) -> str | None:
     if sys.platform != "linux":
         return "it needs Linux"
     if bwrap:  # a security policy may treat each program differently
