@@ -80,6 +80,7 @@ def test_a_project_that_passes_over_the_compiler_is_refused(project):
         ("--compiler clang=19 -D CMAKE_C_COMPILER=gcc", "would pass over `compiler`"),
         ("demo-cuda --compiler gcc=14 --cuda 12.6", "refuses gcc=14"),
         ("demo-cuda --compiler clang=40", "refuses clang=40"),
+        ("demo-cuda --compiler gcc=13 -D CMAKE_CUDA_HOST_COMPILER=g++-9", "CMAKE_CUDA_HOST_COMPILER"),
         ("opencv-cpu --sanitize address --python 3.11", "Python could not import"),
         ("user-cpu", "own-cpu has its own `compiler`"),
     ],

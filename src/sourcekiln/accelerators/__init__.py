@@ -68,3 +68,7 @@ def are_akin(one: str, other: str) -> bool:
 def every_kind(own: Device | None = None) -> list[Device]:
     """One of each built-in kind, with `own` in the place of its kind."""
     return list({type(each): each for each in (*map(device_for, _BUILT_IN), *filter(None, [own]))}.values())
+
+
+def host_compiler_settings(own: Device) -> list[str]:
+    return [name for each in every_kind(own) for name in each.host_compiler_settings]

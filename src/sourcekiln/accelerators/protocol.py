@@ -60,6 +60,8 @@ class Device(ABC):
     """Those under which a program reaches it."""
     compiler: ClassVar[str] = ""
     """The one that `check_toolchain` tries."""
+    host_compiler_settings: ClassVar[tuple[str, ...]] = ()
+    """The variables and definitions that tell that one which C++ compiler to run."""
     headline_packages: ClassVar[tuple[str, ...]] = ()
     """Those whose versions `plan` shows."""
     required_by: ClassVar[str] = ""

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sourcekiln import files, work_tree
-from sourcekiln.accelerators import every_kind
+from sourcekiln.accelerators import every_kind, host_compiler_settings
 from sourcekiln.accelerators.protocol import Device
 from sourcekiln.buildsystems import build_system_named
 from sourcekiln.install.prefix import copy_install
@@ -31,7 +31,7 @@ def with_compilers(session: Session, toolchain: Toolchain, work: Path, device: D
 
 def workspace_of(session: Session, plan: Plan) -> Workspace:
     space = with_compilers(session, plan.toolchain, plan.work, plan.device, plan.platform)
-    space = with_chosen_compiler(space, plan.variant)
+    space = with_chosen_compiler(space, plan.variant, host_compiler_settings(plan.device))
     if plan.dependencies and not (space.real(DEPENDENCIES).exists() or _lacks_an_install(plan)):
         gather_dependencies(plan, space)
     space = environment.with_header_layout(replace(space, fixed_prefix=plan.compiled_for), plan.key("install"))

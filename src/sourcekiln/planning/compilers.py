@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from sourcekiln.accelerators import host_compiler_settings
+from sourcekiln.accelerators.protocol import Device
 from sourcekiln.errors import UsageError
 from sourcekiln.model.recipe import Build, Variant
 
-_NAMING_ANOTHER = ("CC", "CXX", "CUDAHOSTCXX", "CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER", "CMAKE_CUDA_HOST_COMPILER")
+_NAMING_ANOTHER = ("CC", "CXX", "CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER")
 
 
-def require_usable(target: str, variant: Variant, build: Build) -> None:
+def require_usable(target: str, variant: Variant, build: Build, device: Device) -> None:
     if not (variant.compiler or variant.sanitize):
         return
     setting = "compiler" if variant.compiler else "sanitize"
@@ -17,7 +19,8 @@ def require_usable(target: str, variant: Variant, build: Build) -> None:
     if variant.compiler and not variant.locked:
         raise UsageError("`compiler` chooses a locked one, and the toolchain is the machine's", "set CC and CXX")
     given = {**build.env, **build.defines, **variant.defines}
-    if named := [name for name in _NAMING_ANOTHER if given.get(name) not in (None, "cc", "c++")]:
+    naming = (*_NAMING_ANOTHER, *host_compiler_settings(device))
+    if named := [name for name in naming if given.get(name) not in (None, "cc", "c++")]:
         raise UsageError(f"{target} sets {named[0]}, which would pass over `{setting}`", "leave one of them out")
     if build.wheel and (first := [name for name in variant.sanitize if name != "undefined"]):
         raise UsageError(

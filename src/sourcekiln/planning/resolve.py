@@ -150,7 +150,7 @@ class _Resolver:
         asked.check_layout(target.name, parts, build)
         asked.refuse_reserved(variant.defines, {**system.reserved, **build.reserved})
         system.check_settings(target.name, variant, build)
-        compilers.require_usable(target.name, variant, build)
+        compilers.require_usable(target.name, variant, build, device)
         if variant.compiler:
             device.require_host_compiler(variant.compiler)
             build = replace(build, packages=[*build.packages, *variant.compiler.specs(platform.builder)])

@@ -6,6 +6,7 @@ They get a script in the compiler's place, so that no project's own flags can pu
 import re
 import shlex
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from sourcekiln import files
@@ -42,7 +43,8 @@ def _flags(space: Workspace, variant: Variant, family: str) -> list[str]:
     return ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
 
 
-def with_chosen_compiler(space: Workspace, variant: Variant) -> Workspace:
+def with_chosen_compiler(space: Workspace, variant: Variant, followers: Iterable[str]) -> Workspace:
+    """The `followers` are other variables that name the C++ compiler, if they are set."""
     is_locked_clang = variant.compiler and variant.compiler.family == "clang"
     if not (is_locked_clang or variant.sanitize):
         return space
@@ -59,7 +61,7 @@ def with_chosen_compiler(space: Workspace, variant: Variant) -> Workspace:
         if space.toolchain:  # a makefile may name the locked GCC for some of its files
             files.write_script(space.real(WRAPPERS / Path(space.environment[variable]).name), text)
         variables[variable] = space.seen(script)
-    variables |= {"CUDAHOSTCXX": variables["CXX"]} if "CUDAHOSTCXX" in space.environment else {}
+    variables |= {name: variables["CXX"] for name in followers if name in space.environment}
     variables |= {"LSAN_OPTIONS": "detect_leaks=0"} if variant.sanitize else {}  # probes and generators may leak
     run_path = {"LDFLAGS": f"-Wl,-rpath,{space.seen(TOOLCHAIN / 'lib')}"}  # the locked GCC adds it by itself
     return with_variables(space.extended(variables), run_path if is_locked_clang else {})

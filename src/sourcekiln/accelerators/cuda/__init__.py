@@ -56,6 +56,7 @@ class Nvidia(Device):
     variables = "CUDA_(VISIBLE_DEVICES|DEVICE_ORDER)"
     device_files = ("nvidia*", "dxg")
     compiler = "nvcc"
+    host_compiler_settings = ("CUDAHOSTCXX", "CMAKE_CUDA_HOST_COMPILER")
     headline_packages = ("cuda-nvcc", "cudnn")
     no_code = "no CUDA"
 
