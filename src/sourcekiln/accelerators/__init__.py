@@ -5,8 +5,7 @@ Another package can add one as an entry point, named after its backend.
 
 from collections.abc import Collection
 from functools import cache
-from importlib import import_module
-from operator import attrgetter
+from pkgutil import resolve_name
 
 from sourcekiln.accelerators.protocol import Device
 from sourcekiln.errors import unknown_name
@@ -51,8 +50,7 @@ def in_order(names: Collection[str]) -> list[str]:
 
 def device_for(backend: str) -> Device:
     """With none of its settings chosen yet."""
-    module, _, name = (_BUILT_IN.get(backend) or _all()[require_backend(backend)]).partition(":")
-    kind: type[Device] = attrgetter(name)(import_module(module))
+    kind: type[Device] = resolve_name(_BUILT_IN.get(backend) or _all()[require_backend(backend)])
     return kind(backend)
 
 

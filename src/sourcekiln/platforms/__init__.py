@@ -1,6 +1,6 @@
 """The platforms, by conda's names. A new one is a module with a subclass of Platform, and a line in a table."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from sourcekiln.errors import UsageError, unknown_name
 from sourcekiln.model.manifest import Manifest
@@ -40,8 +40,7 @@ def platform_for(name: str, builder: str, glibc: str = "") -> Platform:
             f"build on {name} itself; only {CROSS_BUILDER} builds for others: {' and '.join(CROSS)}",
         )
     kind = _NATIVE.get(name, _NATIVE[CROSS_BUILDER]) if name == builder else CROSS[name]
-    module, _, attribute = kind.partition(":")
-    found: Platform = getattr(import_module(f"{__name__}.{module}"), attribute)(name, builder, glibc)
+    found: Platform = resolve_name(f"{__name__}.{kind}")(name, builder, glibc)
     return found
 
 
